@@ -1,0 +1,28 @@
+"""Training augmentation, a whole batch at a time on the batch's device.
+
+The randomness comes in as an argument, a row per image, so that an image's fate does not depend on
+which other images share its batch or its rank.
+"""
+
+import torch
+from torch import Tensor
+
+DRAWS = 4
+"""Uniform numbers per image."""
+
+
+def augment(images: Tensor, draws: Tensor, *, shift: int, hflip: bool, vflip: bool) -> Tensor:
+    """Shift each image by up to `shift` pixels, reflecting at its edges, and flip it with probability 1/2."""
+    for axis, flip in ((2, vflip), (3, hflip)):
+        if shift or flip:
+            source = _source_pixels(images.shape[axis], draws[:, axis - 2], shift)
+            if flip:
+                source = torch.where(draws[:, axis, None] < 0.5, source.flip(1), source)
+            images = images.gather(axis, source[:, None].unsqueeze(5 - axis).expand_as(images))
+    return images
+
+
+def _source_pixels(side: int, draw: Tensor, shift: int) -> Tensor:
+    offset = (draw * (2 * shift + 1)).long() - shift
+    position = (torch.arange(side, device=draw.device) + offset[:, None]).abs()
+    return side - 1 - (side - 1 - position).abs()

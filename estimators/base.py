@@ -1,0 +1,144 @@
+"""What an estimator receives, and the two kinds of estimator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Protocol
+
+from torch import Tensor, nn
+
+Lazy = Tensor | Callable[[], Tensor] | None
+
+
+def _resolve(value: Lazy, what: str) -> Tensor:
+    if value is None:
+        raise ValueError(f"these outputs come without {what}")
+    return value if isinstance(value, Tensor) else value()
+
+
+class Outputs:
+    """What a model gave on n images. It holds no labels.
+
+    Features and images may be given as functions, which run when an estimator first asks.
+    """
+
+    def __init__(self, logits: Tensor, features: Lazy = None, images: Lazy = None) -> None:
+        self.logits = logits
+        self._features = features
+        self._images = images
+
+    def __len__(self) -> int:
+        return len(self.logits)
+
+    @cached_property
+    def features(self) -> Tensor:
+        """The input of the last layer, n x d."""
+        return _resolve(self._features, "features")
+
+    @cached_property
+    def images(self) -> Tensor:
+        """The pixels, uint8, n x channels x height x width."""
+        return _resolve(self._images, "images")
+
+    @cached_property
+    def log_probabilities(self) -> Tensor:
+        """In float64, since a float32 softmax saturates at 1 and creates ties."""
+        return self.logits.double().log_softmax(1)
+
+    @cached_property
+    def probabilities(self) -> Tensor:
+        return self.log_probabilities.exp()
+
+    @cached_property
+    def confidence(self) -> Tensor:
+        return self.probabilities.amax(1)
+
+    @cached_property
+    def entropy(self) -> Tensor:
+        """In nats."""
+        return -(self.probabilities * self.log_probabilities).sum(1)
+
+    def rows(self, rows: slice) -> "Outputs":
+        """A copy of some rows, which its receiver may change without harm to anyone else."""
+        return Outputs(
+            self.logits[rows].clone(), lambda: self.features[rows].clone(), lambda: self.images[rows].clone()
+        )
+
+    def with_logits(self, logits: Tensor) -> "Outputs":
+        return Outputs(logits, lambda: self.features, lambda: self.images)
+
+
+class Net(Protocol):
+    """The model under test, for estimators that run or train it. Its modules take uint8 images."""
+
+    @property
+    def seed(self) -> int: ...
+
+    def copy(self) -> nn.Module:
+        """A private copy of the trained model, in eval mode."""
+
+    def training_data(self, count: int) -> tuple[Tensor, Tensor]:
+        """At most `count` training images, a random sample, and their labels."""
+
+    def fine_tune(self, images: Tensor, labels: Tensor, *, steps: int, lr: float, batch_size: int) -> nn.Module:
+        """A new model trained from the *initial* weights: SGD, momentum 0.9, cosine schedule, no decay."""
+
+
+class Source(Outputs):
+    """Outputs on labelled source images that the model was not trained on."""
+
+    def __init__(
+        self, logits: Tensor, labels: Tensor, features: Lazy = None, images: Lazy = None, net: Net | None = None
+    ) -> None:
+        super().__init__(logits, features, images)
+        self.labels = labels
+        self._net = net
+
+    @property
+    def net(self) -> Net:
+        if self._net is None:
+            raise ValueError("these outputs come without the net")
+        return self._net
+
+    @cached_property
+    def correct(self) -> Tensor:
+        return self.logits.argmax(1) == self.labels
+
+    @property
+    def accuracy(self) -> float:
+        return self.correct.double().mean().item()
+
+    def with_logits(self, logits: Tensor) -> "Source":
+        return Source(logits, self.labels, lambda: self.features, lambda: self.images, self._net)
+
+
+class Method(ABC):  # noqa: B024 - the two subclasses name the abstract methods
+    """What `Estimator` and `Score` share."""
+
+    name: str
+    needs: Sequence[str] = ("logits",)
+    """Any of "logits", "features" and "net". Declared inputs are computed before the method is timed."""
+    reduced: str = ""
+    """How this instance falls short of the method's published budget, if it does."""
+
+    def fit(self, source: Source) -> None:  # noqa: B027 - optional
+        """Learn from the labelled source, once per model."""
+
+
+class Estimator(Method):
+    """Gives an accuracy directly."""
+
+    @abstractmethod
+    def predict(self, target: Outputs) -> float:
+        """The estimated accuracy on the whole target. It is clipped to [0, 1] afterwards."""
+
+
+class Score(Method):
+    """Gives numbers that the shared meta-set regression turns into an accuracy."""
+
+    meta_sets: int | None = None
+    """A costly score may use only the first so many meta-sets."""
+
+    @abstractmethod
+    def score(self, subset: Outputs) -> Sequence[float]:
+        """The same count of numbers for every subset."""

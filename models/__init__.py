@@ -1,0 +1,7 @@
+"""Nets: timm's, LeNet, the MLP and its variance-preserving form."""
+
+from oodcast.models.classifier import Classifier
+from oodcast.models.create import create_model, is_variance_preserving
+from oodcast.models.whitening import GroupWhitening
+
+__all__ = ["Classifier", "GroupWhitening", "create_model", "is_variance_preserving"]

@@ -1,0 +1,65 @@
+"""One view of any net: pixels in, penultimate features and logits out."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class Classifier(nn.Module):
+    """A net with its input normalisation. It takes pixel values from 0 to 255.
+
+    `mean` and `std` are per channel, on a scale of 0 to 1.
+    """
+
+    gain: Tensor
+    offset: Tensor
+
+    def __init__(self, net: nn.Module, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.net = net
+        self.mean, self.std = list(mean), list(std)
+        centre, spread = torch.tensor(mean).view(-1, 1, 1), torch.tensor(std).view(-1, 1, 1)
+        self.register_buffer("gain", 1 / (255 * spread), persistent=False)
+        self.register_buffer("offset", -centre / spread, persistent=False)
+
+    def normalise(self, images: Tensor) -> Tensor:
+        return images.to(self.gain.dtype, copy=True).mul_(self.gain).add_(self.offset)
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.net(self.normalise(images))
+        return logits
+
+    def heads(self) -> list[nn.Module]:
+        """The last layer: timm's classifier (a pair in distilled nets), or else the last `nn.Linear`."""
+        net: Any = self.net
+        if hasattr(net, "get_classifier"):
+            head = net.get_classifier()
+            return list(head) if isinstance(head, tuple) else [head]
+        linear: list[nn.Module] = [layer for layer in net.modules() if isinstance(layer, nn.Linear)]
+        if not linear:
+            raise ValueError(f"{type(net).__name__} has no nn.Linear layer to take as its head")
+        return linear[-1:]
+
+    def outputs(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The features (n x d) that the last layer reads, and the logits (n x classes), from one pass."""
+        net: Any = self.net
+        if hasattr(net, "forward_features") and hasattr(net, "forward_head"):
+            maps = net.forward_features(self.normalise(images))
+            return net.forward_head(maps, pre_logits=True).flatten(1), net.forward_head(maps)
+        # The layer that runs last need not be the one that was declared last.
+        seen: dict[str, Tensor] = {}
+        hooks = [
+            layer.register_forward_pre_hook(lambda _, inputs: seen.update(features=inputs[0]))
+            for layer in net.modules()
+            if isinstance(layer, nn.Linear)
+        ]
+        try:
+            logits = self(images)
+        finally:
+            for hook in hooks:
+                hook.remove()
+        if not seen:
+            raise ValueError(f"{type(net).__name__} runs no nn.Linear layer whose input could be its features")
+        return seen["features"].flatten(1), logits
