@@ -27,7 +27,11 @@ def _rotation(images: Tensor, severity: int) -> Tensor:
     return turned
 
 
-CORRUPTIONS: dict[str, Callable[[Tensor, int], Tensor]] = {"noise": _noise, "blur": _blur, "rotation": _rotation}
+CORRUPTIONS: dict[str, Callable[[Tensor, int], Tensor]] = {
+    "noise": _noise,
+    "blur": _blur,
+    "rotation": _rotation,
+}
 
 
 def corrupt(images: ImageSet, kind: str, severity: int) -> ImageSet:

@@ -88,7 +88,12 @@ class Source(Outputs):
     """Outputs on labelled source images that the model was not trained on."""
 
     def __init__(
-        self, logits: Tensor, labels: Tensor, features: Lazy = None, images: Lazy = None, net: Net | None = None
+        self,
+        logits: Tensor,
+        labels: Tensor,
+        features: Lazy = None,
+        images: Lazy = None,
+        net: Net | None = None,
     ) -> None:
         super().__init__(logits, features, images)
         self.labels = labels
@@ -108,11 +113,15 @@ class Source(Outputs):
     def accuracy(self) -> float:
         return self.correct.double().mean().item()
 
+    def copy(self) -> "Source":
+        own = self.rows(slice(None))
+        return Source(own.logits, self.labels.clone(), lambda: own.features, lambda: own.images, self._net)
+
     def with_logits(self, logits: Tensor) -> "Source":
         return Source(logits, self.labels, lambda: self.features, lambda: self.images, self._net)
 
 
-class Method(ABC):  # noqa: B024 - the two subclasses name the abstract methods
+class Method(ABC):
     """What `Estimator` and `Score` share."""
 
     name: str
@@ -136,6 +145,8 @@ class Estimator(Method):
 class Score(Method):
     """Gives numbers that the shared meta-set regression turns into an accuracy."""
 
+    columns: Sequence[str] = ()
+    """Names of the numbers, for figures."""
     meta_sets: int | None = None
     """A costly score may use only the first so many meta-sets."""
 

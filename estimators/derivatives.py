@@ -78,6 +78,7 @@ class HessGrad(Score):
 
     name = "hess_grad"
     needs = ("features",)
+    columns = ("gradient norm", "Hessian norm")
 
     def score(self, subset: Outputs) -> tuple[float, float]:
         return derivative_norms(subset.features, subset.logits)
@@ -88,6 +89,7 @@ class HessGradUnit(Score):
 
     name = "hess_grad_unit"
     needs = ("features",)
+    columns = ("gradient norm", "Hessian norm")
 
     def score(self, subset: Outputs) -> tuple[float, float]:
         return derivative_norms(normalize(subset.features), subset.logits)

@@ -20,7 +20,11 @@ class ProjNorm(Score):
     needs = ("net",)
 
     def __init__(
-        self, steps: int = PUBLISHED_STEPS, meta_sets: int | None = None, lr: float = 1e-3, batch_size: int = 128
+        self,
+        steps: int = PUBLISHED_STEPS,
+        meta_sets: int | None = None,
+        lr: float = 1e-3,
+        batch_size: int = 128,
     ) -> None:
         self.steps, self.meta_sets, self.lr, self.batch_size = steps, meta_sets, lr, batch_size
         cuts = [f"{steps} of {PUBLISHED_STEPS} steps"] if steps < PUBLISHED_STEPS else []

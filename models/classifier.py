@@ -10,22 +10,27 @@ from torch import Tensor, nn
 class Classifier(nn.Module):
     """A net with its input normalisation. It takes pixel values from 0 to 255.
 
-    `mean` and `std` are per channel, on a scale of 0 to 1.
+    `mean` and `std` are per channel, on a scale of 0 to 1. With `channels_last`, convolutions get that layout
+    in eval mode, where it is faster. A net that calls `view` on its feature maps cannot take it.
     """
 
     gain: Tensor
     offset: Tensor
 
-    def __init__(self, net: nn.Module, mean: Sequence[float], std: Sequence[float]) -> None:
+    def __init__(
+        self, net: nn.Module, mean: Sequence[float], std: Sequence[float], channels_last: bool = False
+    ) -> None:
         super().__init__()
         self.net = net
-        self.mean, self.std = list(mean), list(std)
+        self.channels_last = channels_last and any(isinstance(layer, nn.Conv2d) for layer in net.modules())
         centre, spread = torch.tensor(mean).view(-1, 1, 1), torch.tensor(std).view(-1, 1, 1)
         self.register_buffer("gain", 1 / (255 * spread), persistent=False)
         self.register_buffer("offset", -centre / spread, persistent=False)
 
     def normalise(self, images: Tensor) -> Tensor:
-        return images.to(self.gain.dtype, copy=True).mul_(self.gain).add_(self.offset)
+        inputs = images.to(self.gain.dtype, copy=True).mul_(self.gain).add_(self.offset)
+        last = self.channels_last and not self.training
+        return inputs.contiguous(memory_format=torch.channels_last if last else torch.contiguous_format)
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.net(self.normalise(images))

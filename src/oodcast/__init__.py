@@ -1,5 +1,19 @@
 """Benchmark label-free predictions of how image classifiers do under distribution shift."""
 
-from oodcast.harness.store.results import Results, load_results
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Results", "load_results"]
+if TYPE_CHECKING:
+    from oodcast.harness.store.results import load_results
+
+__all__ = ["load_results"]
+__version__ = "0.1.0"
+
+# Loaded on first use, so that `oodcast --help` and `oodcast status` wait for neither pandas nor torch.
+_HOMES = {"load_results": "oodcast.harness.store.results"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'oodcast' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

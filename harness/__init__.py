@@ -1,0 +1,1 @@
+"""The stages of a sweep: plan, launch, train, score, store, reduce and report."""

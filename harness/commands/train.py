@@ -1,0 +1,81 @@
+"""`oodcast train`: one trial as a plain Hydra app, so that Hydra's own multirun and launchers work."""
+
+import os
+import sys
+import traceback
+from argparse import Namespace
+from dataclasses import dataclass
+from pathlib import Path
+
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from oodcast.harness.errors import BadInput
+from oodcast.harness.plan.compose import RunConfig, built_in, key_errors
+from oodcast.harness.plan.schema import SweepConfig, setting
+from oodcast.harness.store.run import Run, save_plan
+
+
+@dataclass(kw_only=True)
+class TrialConfig(SweepConfig):
+    seed: int = setting(0, at_least=0)
+    out: str | None = None
+    """A folder for the trial's files that other trials may share. By default, the job's own is a run folder."""
+
+
+ConfigStore.instance().store(name="trial_schema", node=TrialConfig)
+
+
+def train(config: DictConfig) -> float:
+    """Give the training loss, for sweepers that want a number to minimise."""
+    from submitit import JobEnvironment
+
+    from oodcast.harness.launch.rendezvous import join_ranks, pick_device
+    from oodcast.harness.plan.build import make_plan
+    from oodcast.harness.store.records import read_summary
+    from oodcast.harness.train.context import Context
+    from oodcast.harness.train.ranks import Ranks
+    from oodcast.harness.train.work import work_on
+
+    settings = OmegaConf.masked_copy(config, [str(key) for key in config if key not in ("seed", "out")])
+    with key_errors():
+        sweep = OmegaConf.merge(OmegaConf.structured(RunConfig), OmegaConf.to_container(settings))
+    assert isinstance(sweep, DictConfig)
+    if sweep.search != OmegaConf.structured(SweepConfig).search or config.seed < 0:
+        raise BadInput("`oodcast train` takes a seed of 0 or more and no search settings: use -m, or `oodcast run`")
+    prepared = make_plan("train", sweep, seeds=[config.seed])
+    plan, (trial,) = prepared.plan, prepared.plan.trials
+    home = Path(HydraConfig.get().runtime.output_dir)
+    run = Run(Path(config.out).resolve() if config.out else home)
+    ranks = join_ranks(JobEnvironment(), home) if "SUBMITIT_EXECUTOR" in os.environ else Ranks(pick_device(0))
+    try:
+        if ranks.leads and not run.plan_file.exists():
+            run.check_usable()
+            save_plan(run.plan_file, plan)
+        if not ranks.decide(lambda: run.is_done(plan, trial)):
+            work_on(Context(run=run, plan=plan, ranks=ranks, read_set=prepared.sets.__getitem__), trial)
+        summary = ranks.decide(lambda: read_summary(run.trial(trial).training))
+    except Exception:
+        if ranks.size > 1 and not ranks.leads:
+            # Hydra's launcher reads rank 0's result alone. Ending this process makes that rank fail too.
+            traceback.print_exc()
+            os._exit(1)
+        raise
+    print(f"{summary.status}: training loss {summary.train_loss:.4g}, in {run.trial(trial).path}")
+    return summary.train_loss
+
+
+def _for_hydra(argument: str) -> str:
+    """`model=NAME` takes any model, as it does in `oodcast run`, and not only the group's files."""
+    key, _, names = argument.partition("=")
+    return f"model.name={names}" if key == "model" and not set(names.split(",")) <= set(built_in("model")) else argument
+
+
+def main(arguments: Namespace) -> int:
+    sys.argv = ["oodcast train", *map(_for_hydra, arguments.rest)]
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Else Hydra prints every error itself and exits with 1.
+    with key_errors():
+        hydra.main(config_path="pkg://oodcast.sweeps", config_name="_train", version_base="1.3")(train)()
+    return 0

@@ -1,0 +1,1 @@
+"""Packs of trials as jobs, on this machine or under Slurm."""

@@ -1,0 +1,127 @@
+"""What runs inside a job. It imports torch only once it is ready for signals."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from submitit import JobEnvironment
+
+from oodcast.harness.errors import describe
+from oodcast.harness.launch.launches import Failure, Launch
+from oodcast.harness.launch.snapshot import from_snapshot
+from oodcast.harness.plan.model import Trial
+from oodcast.harness.train.stop import Interrupted, Stop
+
+if TYPE_CHECKING:
+    from oodcast.harness.train.context import Context
+
+
+@dataclass(frozen=True)
+class Order:
+    """What a job is sent."""
+
+    launch: Path
+    snapshot: Path
+    trials: list[str]
+    threads: int | None = None
+    """Local jobs are told. Under Slurm a job has as many as it was given CPUs."""
+
+
+def run_pack(order: Order) -> None:
+    Job(order).run()
+
+
+def signal_delay(cluster: dict[str, int]) -> int:
+    """Seconds of warning before the time limit. Slurm's signal can be a minute early, so leave time to work."""
+    return min(cluster["signal_delay_s"], cluster["timeout_min"] * 60 // 4)
+
+
+class Job:
+    def __init__(self, order: Order) -> None:
+        self.order, self.launch = order, Launch(order.launch)
+        self.environment = JobEnvironment()
+        self.stop, self.signals, self.started = Stop(), set[int](), time.monotonic()
+        # These replace submitit's handlers, which record a preempted job as failed and ignore SIGTERM.
+        for number in (signal.SIGUSR2, signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._on_signal)
+        by_id = {trial.id: trial for trial in self.launch.plan.trials}
+        self.trials = [by_id[name] for name in order.trials]
+        self.on_slurm = self.launch.claim["kind"] == "slurm"
+        self.watcher = threading.Thread(target=self._watch, daemon=True)
+        self.watcher.start()
+
+    def open_context(self) -> "Context":
+        threads = str(self.order.threads or os.environ.get("SLURM_CPUS_PER_TASK") or 1)
+        os.environ.update(OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads, OPENBLAS_NUM_THREADS=threads)
+        from oodcast.harness.launch.rendezvous import join_ranks
+        from oodcast.harness.store.tensors import cached_set
+        from oodcast.harness.train.context import Context
+
+        run, plan = self.launch.run, from_snapshot(self.launch.plan, self.order.snapshot)
+        ranks = join_ranks(self.environment, self.launch.path)
+        print(f"rank {ranks.rank} of {ranks.size} on {ranks.device}, {threads} threads", flush=True)
+        return Context(run=run, plan=plan, ranks=ranks, read_set=partial(cached_set, run.cache(plan)), stop=self.stop)
+
+    def run(self) -> None:
+        context = self.open_context()
+        from oodcast.harness.train.work import work_on
+
+        failed = False
+        for trial in self.trials:
+            try:
+                if context.ranks.decide(partial(self.launch.is_open, trial)):
+                    print(f"trial {trial.id} starts", flush=True)
+                    work_on(context, trial)
+            except (Exception, SystemExit, Interrupted) as error:
+                if isinstance(error, Interrupted) or self.stop.asked.is_set():
+                    self.stop.asked.set()
+                    self.watcher.join()  # It ends the process.
+                failed = True
+                self._fail(trial, describe(error), traceback.format_exc())
+                # The other ranks may be waiting for this one, and a CUDA error spoils the whole process.
+                if context.ranks.size > 1 or "CUDA error" in str(error):
+                    self._leave(1, requeue=any(map(self.launch.is_open, self.trials)))
+        context.ranks.gather(None)
+        self._leave(int(failed), requeue=False)
+
+    def _fail(self, trial: Trial, cause: str, details: str = "") -> None:
+        print(f"trial {trial.id} failed: {cause}\n{details}", file=sys.stderr, flush=True)
+        log = self.launch.log_of(self.environment.job_id, self.environment.global_rank)
+        self.launch.record_failure(trial, Failure(cause, log, details))
+
+    def _on_signal(self, number: int, _: object) -> None:
+        self.signals.add(number)
+        self.stop.asked.set()
+
+    def _watch(self) -> None:
+        """End the job when it is asked to, or when the command that runs it locally is gone."""
+        while not self.stop.asked.wait(0.1):
+            if not self.on_slurm and self.launch.owner.process() is None:
+                os._exit(1)
+        cluster = self.launch.plan.cluster
+        self.stop.unsaved_work.acquire(timeout=max(5, signal_delay(cluster) / 2))
+        # With SIGTERM the job is being cancelled, or Slurm requeues it by itself.
+        if self.signals != {signal.SIGUSR2} or self.environment.global_rank:
+            self._leave(0, requeue=False)
+        limit = cluster["timeout_min"] * 60 - signal_delay(cluster)
+        if not self.stop.progressed and time.monotonic() - self.started > max(limit - 90, limit / 4):
+            for trial in [trial for trial in self.trials if self.launch.is_open(trial)][:1]:
+                self._fail(trial, "the time limit came before any work could be saved: raise cluster.timeout_min")
+        self._leave(0, requeue=any(map(self.launch.is_open, self.trials)))
+
+    def _leave(self, status: int, *, requeue: bool) -> NoReturn:
+        """End at once, with no wait for threads, other ranks or a result that nobody reads."""
+        with suppress(OSError):
+            sys.stdout.flush()
+        if requeue and self.on_slurm:
+            subprocess.run(["scontrol", "requeue", self.environment.job_id], check=False)
+        os._exit(status)

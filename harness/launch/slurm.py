@@ -1,0 +1,144 @@
+"""Jobs under Slurm: one array of packs, and the reducer after it."""
+
+import logging
+import math
+import re
+import shlex
+import shutil
+from pathlib import Path
+from typing import Any
+
+import submitit
+from submitit.core.utils import FailedJobError
+
+from oodcast.harness.errors import BadInput, WorkFailed
+from oodcast.harness.launch.job import Order, run_pack, signal_delay
+from oodcast.harness.launch.launches import Launch
+from oodcast.harness.launch.packs import deal
+from oodcast.harness.launch.queue import slurm_command
+from oodcast.harness.launch.snapshot import job_environment
+from oodcast.harness.plan.model import Plan, Trial
+from oodcast.harness.store.run import Run
+
+PLACEMENT = ("partition", "qos", "account", "comment", "constraint", "exclude")
+GPU_KEYS = ("gpus_per_node", "gpus_per_task", "gres")
+TOO_MANY = re.compile(r"MaxSubmit|job submit limit|Invalid job array specification", re.IGNORECASE)
+
+
+def resources(plan: Plan) -> dict[str, Any]:
+    """What each job asks for, in sbatch's terms. Unless told, a task gets a GPU if the partition has any."""
+    cluster = plan.cluster
+    names = (*PLACEMENT, *GPU_KEYS, "nodes", "cpus_per_task", "cpus_per_gpu", "mem_per_gpu", "mem_per_cpu")
+    asked = {name: cluster[name] for name in names if cluster[name]}
+    told = any(cluster[key] is not None for key in GPU_KEYS) or re.search(
+        "gpu|gres", str(cluster["additional_parameters"])
+    )
+    if not told and _has_gpus(cluster["partition"]):
+        asked["gpus_per_node"] = plan.tasks_per_node
+    if cluster["mem_gb"]:
+        asked["mem"] = f"{cluster['mem_gb']}GB"
+    return asked | {"ntasks_per_node": plan.tasks_per_node, "time": cluster["timeout_min"]}
+
+
+def job_count(plan: Plan, trials: int, pack_size: int | None) -> int:
+    """Without a pack size, as many jobs as may run at once: more would only wait, and start up again."""
+    count = math.ceil(trials / pack_size) if pack_size else min(trials, plan.cluster["array_parallelism"])
+    if shutil.which("scontrol"):
+        limits = dict(
+            re.findall(r"^(MaxArraySize|MaxJobCount)\s*=\s*(\d+)", slurm_command("scontrol", "show", "config"), re.M)
+        )
+        count = min(count, max(1, int(limits["MaxArraySize"])), max(1, int(limits["MaxJobCount"]) // 2))
+    return count
+
+
+def check_slurm(run: Run) -> None:
+    if not shutil.which("sbatch"):
+        raise BadInput("cluster=slurm: sbatch is not on this machine's PATH")
+    if re.search(r"[%\\\n:]", str(run.path)):
+        raise BadInput("--out: under Slurm, the path may not hold %, a colon, a backslash or a line break")
+
+
+def submit(launch: Launch, trials: list[Trial], snapshot: Path, count: int) -> list[str]:
+    """Queue the array and the reducer, and return notes for the user.
+
+    Limits on queued jobs can sit on the user, the account or the QOS, and only sbatch knows them all. So a
+    refused array is tried again with fewer and longer packs.
+    """
+    plan, notes = launch.plan, []
+    executor = executor_for(launch, snapshot, resources(plan))
+    while True:
+        packs = deal(trials, count)
+        try:
+            jobs = executor.map_array(run_pack, [Order(launch.path, snapshot, [t.id for t in pack]) for pack in packs])
+            break
+        except FailedJobError as error:
+            shutil.rmtree(launch.logs, ignore_errors=True)
+            launch.logs.mkdir()
+            if not TOO_MANY.search(str(error)):
+                raise BadInput(f"cluster: {_complaint(error)}") from error
+            if count == 1:
+                raise WorkFailed(f"Slurm takes no more of your jobs now: {_complaint(error)}") from error
+            count = max(1, count * 2 // 3)
+            notes = [f"The site's limit on queued jobs made the packs longer: there are {count}."]
+    launch.save_packs({job.job_id: pack for job, pack in zip(jobs, packs, strict=True)})
+    placement = {name: plan.cluster[name] for name in PLACEMENT if plan.cluster[name]}
+    after = f"afterany:{jobs[0].job_id.partition('_')[0]}"
+    try:
+        executor_for(
+            launch,
+            snapshot,
+            placement | {"time": min(60, plan.cluster["timeout_min"]), "dependency": after},
+            reducer=True,
+        ).submit(reduce_job, launch.run)
+    except FailedJobError as error:
+        notes.append(
+            f"Slurm refused the reducer's job ({_complaint(error)}). Use `oodcast reduce` when the sweep ends."
+        )
+    return notes
+
+
+def executor_for(
+    launch: Launch, snapshot: Path, asked: dict[str, Any], *, reducer: bool = False
+) -> submitit.SlurmExecutor:
+    cluster = launch.plan.cluster
+    logging.getLogger("submitit").setLevel(logging.ERROR)
+    # Set after the user's lines, which may load modules that change PYTHONPATH.
+    exports = [f"export {key}={shlex.quote(value)}" for key, value in job_environment(snapshot, "").items()]
+    exports[0] += "${PYTHONPATH:+:$PYTHONPATH}"
+    if asked.get("cpus_per_task"):  # Since Slurm 22.05, srun does not take this over from sbatch.
+        exports.append(f"export SRUN_CPUS_PER_TASK={asked['cpus_per_task']}")
+    extra = cluster["additional_parameters"]
+    if reducer:
+        extra = {key: value for key, value in extra.items() if not re.search("gpu|gres|task|nodes|dependency", key)}
+    executor = submitit.SlurmExecutor(launch.logs, python=cluster["python"])
+    executor.update_parameters(
+        **asked,
+        job_name=launch.claim["job_name"],
+        array_parallelism=cluster["array_parallelism"],
+        signal_delay_s=signal_delay(cluster),
+        stderr_to_stdout=True,
+        setup=[*(cluster["setup"] or []), *exports],
+        srun_args=["--kill-on-bad-exit=1", *cluster["srun_args"]],
+        additional_parameters={"requeue": True} | extra,
+    )
+    return executor
+
+
+def reduce_job(run: Run) -> None:
+    from oodcast.harness.reduce.run import reduce_run
+
+    reduce_run(run)
+
+
+def _has_gpus(partition: str | None) -> bool:
+    if not shutil.which("sinfo"):
+        return False
+    rows = [line.split(maxsplit=1) for line in slurm_command("sinfo", "--noheader", "--format=%P %G").splitlines()]
+    chosen = (partition or "").split(",")
+    return any(
+        "gpu" in gres for name, gres in rows if (name.rstrip("*") in chosen if partition else name.endswith("*"))
+    )
+
+
+def _complaint(error: Exception) -> str:
+    return "; ".join(line.removeprefix("sbatch: error: ") for line in str(error).strip().splitlines())

@@ -1,0 +1,195 @@
+"""A sweep file and `key=value` overrides, composed by Hydra into one checked configuration."""
+
+import difflib
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from hydra import compose, initialize_config_module
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException
+from hydra_plugins.hydra_submitit_launcher.config import SlurmQueueConf
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from oodcast.harness.code import PACKAGE
+from oodcast.harness.errors import BadInput, blame
+from oodcast.harness.plan.schema import SweepConfig, check_bounds, setting
+
+SWEEPS = PACKAGE / "sweeps"
+GROUPS = ("data", "model", "cluster")
+TEXT_KEYS = ("data.root", "data.source", "data.corrupt", "store.cache")
+"""Paths, which are taken as typed: a comma or a # in one means nothing."""
+
+
+@dataclass(kw_only=True)
+class ClusterConfig(SlurmQueueConf):  # type: ignore[misc]
+    """hydra-submitit-launcher's settings, and a few of our own."""
+
+    kind: str = setting("local", choices=("local", "slurm"))
+    name: str = "oodcast"
+    submitit_folder: str = ""
+    timeout_min: int = setting(60, at_least=1)
+    nodes: int = setting(1, at_least=1)
+    tasks_per_node: int | None = setting(None, at_least=1)
+    cpus_per_task: int | None = setting(None, at_least=1)
+    gpus_per_node: int | None = setting(None, at_least=0)
+    array_parallelism: int = setting(256, at_least=1)
+    srun_args: list[str] = field(default_factory=list)
+    python: str | None = None
+    pack_size: int | None = setting(None, at_least=1)
+    max_failures: int = setting(10, at_least=1)
+
+
+@dataclass(kw_only=True)
+class RunConfig(SweepConfig):
+    cluster: ClusterConfig = field(default_factory=ClusterConfig)
+
+
+ConfigStore.instance().store(name="schema", node=RunConfig)
+
+
+def built_in(group: str = "") -> list[str]:
+    """The names of the built-in sweeps, or of a group's choices."""
+    return sorted(file.stem for file in (SWEEPS / group).glob("*.yaml") if not file.stem.startswith("_"))
+
+
+def compose_sweep(sweep: str, overrides: Sequence[str]) -> DictConfig:
+    """`sweep` is a built-in name or a YAML file."""
+    pairs = [_split(override) for override in overrides]
+    choices = {key: value for key, value in pairs if key in GROUPS and value in built_in(key)}
+    with key_errors():
+        config = _compose(sweep, choices)
+        for key, value in pairs:
+            if key == "model" and key in choices:
+                _leave_search(config, "model.name")
+            elif choices.get(key) != value:
+                override(config, key, value)
+    return config
+
+
+def checked(config: DictConfig) -> RunConfig:
+    with key_errors():
+        result = cast(RunConfig, OmegaConf.to_object(config))
+    check_bounds(result)
+    return result
+
+
+def override(config: DictConfig, key: str, text: str) -> None:
+    """Set a value. Hydra's own grammar is not used for values, since it refuses accents and more in a path."""
+    key = "model.name" if key == "model" else key
+    if key == "cluster" and text.endswith((".yaml", ".yml")):
+        config.cluster.merge_with(_launcher_settings(Path(text)))
+    elif key in GROUPS:
+        raise BadInput(f"{key}={text}: there is no such choice; there are: {', '.join(built_in(key))}")
+    elif key.startswith(("model.", "train.", "data.")) and key not in TEXT_KEYS and _is_sweep(text):
+        override(config, f"search.grid.{key}", f"[{text}]")
+    else:
+        with blame(key):
+            value = text if key in TEXT_KEYS and text != "null" else parse_value(text)
+        _leave_search(config, key)
+        for kind in ("grid", "random"):
+            if key.startswith(f"search.{kind}."):
+                _leave_search(config, key.removeprefix(f"search.{kind}."))
+        OmegaConf.update(config, key, value, merge=isinstance(value, dict) and not key.startswith("search."))
+
+
+@contextmanager
+def key_errors() -> Iterator[None]:
+    """Turn Hydra's and OmegaConf's reports, which run to many lines, into one that names the key."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        cause = error if isinstance(error, OmegaConfBaseException) else error.__cause__
+        if not isinstance(cause, OmegaConfBaseException) or not cause.full_key:
+            raise BadInput(str(error).partition("Config search path")[0].strip()) from error
+        key, message = str(cause.full_key), str(cause).splitlines()[0]
+        if isinstance(cause, MissingMandatoryValue):
+            message = "it needs a value"
+        elif isinstance(cause, AttributeError | KeyError):
+            close = difflib.get_close_matches(key, flatten(OmegaConf.to_container(OmegaConf.structured(RunConfig))))
+            message = "there is no such key" + (f"; did you mean {close[0]}?" if close else "")
+        raise BadInput(f"{key}: {message}") from error
+
+
+def flatten(tree: Any, prefix: str = "") -> dict[str, Any]:
+    """Nested mappings as dotted keys. A range, `{low: ..., high: ...}`, is a value."""
+    if not isinstance(tree, dict) or "low" in tree or "high" in tree:
+        return {prefix.removesuffix("."): tree}
+    return {key: value for name, branch in tree.items() for key, value in flatten(branch, f"{prefix}{name}.").items()}
+
+
+def _compose(sweep: str, choices: dict[str, str]) -> DictConfig:
+    """The sweep's `defaults` choose groups, the command line's choices replace them, and its own keys follow."""
+    file = SWEEPS / f"{sweep}.yaml" if sweep in built_in() else Path(sweep)
+    if not file.is_file():
+        raise BadInput(f"{sweep} is neither a YAML file nor a built-in sweep ({', '.join(built_in())})")
+    own = _load(file)
+    defaults = own.pop("defaults", [])
+    if not isinstance(defaults, list):
+        raise BadInput(f"{file}: defaults must be a list")
+    groups = dict.fromkeys(GROUPS) | {"cluster": "local"}
+    parents = [entry for entry in defaults if isinstance(entry, str) and entry not in ("schema", "_self_")]
+    for entry in defaults:
+        if isinstance(entry, dict):
+            groups |= {key.removeprefix("override "): choice for key, choice in entry.items()}
+    store = ConfigStore.instance()
+    if parents:
+        chosen = [{f"override {group}": choice} for group, choice in groups.items() if choice]
+        store.store(name="sweep", node={"defaults": [*parents, "_self_", *chosen], **own})
+    else:
+        chosen = [{group: choice} for group, choice in groups.items()]
+        store.store(name="sweep", node={"defaults": ["schema", *chosen, "_self_"], **own})
+    with initialize_config_module("oodcast.sweeps", version_base="1.3"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return compose("sweep", [f"{group}={choice}" for group, choice in choices.items()])
+
+
+def _load(file: Path) -> dict[str, Any]:
+    with blame(str(file)), file.open("rb") as stream:
+        try:
+            content = OmegaConf.to_container(OmegaConf.load(stream))
+        except yaml.YAMLError as error:
+            raise ValueError(str(error)) from error
+        if not isinstance(content, dict):
+            raise ValueError("expected a mapping of keys to values")
+    return cast(dict[str, Any], content)
+
+
+def _launcher_settings(file: Path) -> dict[str, Any]:
+    """A `hydra/launcher` file, less what only Hydra can resolve."""
+    settings = _load(file)
+    settings = settings.get("hydra", {}).get("launcher", settings)
+    kept = {key: value for key, value in settings.items() if key != "defaults" and "${hydra" not in str(value)}
+    return {"kind": "slurm", **kept}
+
+
+def _split(override: str) -> tuple[str, str]:
+    key, equals, value = override.partition("=")
+    if not equals or not key:
+        raise BadInput(f"{override!r} is not of the form key=value")
+    return key.lstrip("+"), value
+
+
+def _is_sweep(text: str) -> bool:
+    return "," in text and not text.startswith(("[", "{", "'", '"'))
+
+
+def parse_value(text: str) -> Any:
+    return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))["value"]
+
+
+def _leave_search(config: DictConfig, key: str) -> None:
+    """A value on the command line wins over the file's search."""
+    for space in (config.search.grid, config.search.random):
+        *path, last = key.split(".")
+        for depth in range(len(path) + 1):
+            branch = OmegaConf.select(space, ".".join(path[:depth]))
+            if isinstance(branch, DictConfig):
+                branch.pop(".".join([*path[depth:], last]), None)
+        if key == "model.name" and OmegaConf.is_list(space.get("model")):
+            space.pop("model")

@@ -1,0 +1,36 @@
+"""What a plan will need, in words."""
+
+from collections import Counter
+
+from rich.filesize import decimal
+
+from oodcast.harness.plan.model import Plan, Trial
+
+FILE_BYTES = 30_000
+"""The tables and scores of a trial, roughly."""
+
+
+def disk_needed(plan: Plan, trials: list[Trial]) -> tuple[int, int]:
+    """Bytes and files, counting a trial's folder as a file."""
+    size = 0
+    for index, count in Counter(trial.setup for trial in trials).items():
+        setup = plan.setups[index]
+        suite = plan.suites[setup.suite]
+        logits = 4 * len(suite.classes) * sum(info.images for info in suite.evaluated) + plan.meta_logits_bytes(suite)
+        size += count * (FILE_BYTES + logits + 4 * setup.parameters * plan.store.weights)
+    return size, len(trials) * (3 + plan.store.weights)
+
+
+def outline(plan: Plan, left: list[Trial], cache_bytes: int) -> list[str]:
+    models = ", ".join(dict.fromkeys(setup.label for setup in plan.setups))
+    lines = [f"{plan.name}: {len(plan.trials):,} trials of {models}; {len(left):,} to start"]
+    for suite in plan.suites:
+        sets = [
+            f"{info.name} ({info.images:,}{', partial' * info.partial})" for info in (suite.train, *suite.evaluated)
+        ]
+        lines.append(f"Data: trains on {sets[0]}; evaluates on {', '.join(sets[1:]) or 'nothing else'}")
+    size, files = disk_needed(plan, left)
+    return [
+        *lines,
+        f"Disk: about {decimal(size)} in {files:,} files, and {decimal(cache_bytes)} of decoded images",
+    ]

@@ -1,0 +1,138 @@
+"""Every key that a sweep can set, with its default and its bounds. docs/sweeps.md explains them."""
+
+import math
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
+
+from oodcast.harness.errors import BadInput
+
+BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
+
+
+def setting(default: Any, **limits: Any) -> Any:
+    """A field with any of the `BOUNDS`, or with `choices`."""
+    return field(default=default, metadata=limits)
+
+
+def check_value(key: str, value: Any, limits: Mapping[str, Any]) -> None:
+    if value is None:
+        return
+    if isinstance(value, float) and not math.isfinite(value):
+        raise BadInput(f"{key} must be a finite number, not {value}")
+    if "choices" in limits and value not in limits["choices"]:
+        raise BadInput(f"{key} must be one of {', '.join(limits['choices'])}, not {value!r}")
+    for bound, holds in BOUNDS.items():
+        if bound in limits and not holds(value, limits[bound]):
+            raise BadInput(f"{key} must be {bound.replace('_', ' ')} {limits[bound]}, not {value}")
+
+
+def check_bounds(config: Any, prefix: str = "") -> None:
+    for each in fields(config):
+        value = getattr(config, each.name)
+        if is_dataclass(value):
+            check_bounds(value, f"{prefix}{each.name}.")
+        else:
+            check_value(prefix + each.name, value, each.metadata)
+
+
+@dataclass(kw_only=True)
+class DataConfig:
+    root: str | None = "${oc.env:OODCAST_DATA,null}"
+    source: str = "???"
+    targets: list[str] = field(default_factory=list)
+    corrupt: str | None = None
+    corruptions: list[str] = field(default_factory=list)
+    severities: list[int] = field(default_factory=lambda: [3])
+    validation: float = setting(0.2, at_least=0, below=1)
+    per_class: int | None = setting(None, at_least=1)
+    size: int = setting(32, at_least=1, at_most=2048)
+    channels: int = setting(3, at_least=1, at_most=64)
+    mean: list[float] | None = None
+    std: list[float] | None = None
+    seed: int = setting(0, at_least=0)
+
+
+@dataclass(kw_only=True)
+class ModelConfig:
+    name: str = "lenet"
+    pretrained: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
+class TrainConfig:
+    epochs: int = setting(10, at_least=0, at_most=1_000_000)
+    steps: int | None = setting(None, at_least=0)
+    batch_size: int = setting(128, at_least=1)
+    optimizer: str = setting("sgd", choices=("sgd", "adamw"))
+    lr: float = setting(0.01, above=0)
+    weight_decay: float = setting(5e-4, at_least=0)
+    momentum: float | None = setting(None, at_least=0, below=1)
+    warmup_epochs: float = setting(0.0, at_least=0)
+    precision: str = setting("float32", choices=("float32", "bfloat16", "float16"))
+    freeze_backbone: bool = False
+    shift: int = setting(0, at_least=0)
+    hflip: bool = False
+    vflip: bool = False
+
+    def steps_on(self, images: int) -> int:
+        """An epoch leaves out the images that do not fill a batch."""
+        return self.epochs * max(1, images // self.batch_size) if self.steps is None else self.steps
+
+
+@dataclass(kw_only=True)
+class AshaConfig:
+    metric: str | None = setting(None, choices=("train_loss", "validation_accuracy"))
+    grace_epochs: int = setting(1, at_least=1)
+    reduction: int = setting(2, at_least=2)
+
+
+@dataclass(kw_only=True)
+class SearchConfig:
+    seeds: int = setting(1, at_least=1)
+    grid: dict[str, Any] = field(default_factory=dict)
+    random: dict[str, Any] = field(default_factory=dict)
+    samples: int = setting(20, at_least=1)
+    sample_seed: int = setting(0, at_least=0)
+    asha: AshaConfig = field(default_factory=AshaConfig)
+
+
+@dataclass(kw_only=True)
+class MetaConfig:
+    kind: str = setting("pool", choices=("pool", "photos"))
+    sets: int = setting(200, at_least=4, at_most=100_000)
+    size: int = setting(1000, at_least=2, at_most=100_000)
+    seed: int = setting(0, at_least=0)
+
+
+@dataclass(kw_only=True)
+class ProjNormConfig:
+    steps: int = setting(500, at_least=1)
+    meta_sets: int | None = setting(None, at_least=3)
+
+
+@dataclass(kw_only=True)
+class StoreConfig:
+    weights: bool = True
+    meta_logits_mb: float = setting(16.0, at_least=0)
+    checkpoint_seconds: float = setting(300.0, at_least=0)
+    cache: str | None = None
+
+
+@dataclass(kw_only=True)
+class SweepConfig:
+    data: DataConfig = field(default_factory=DataConfig)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    search: SearchConfig = field(default_factory=SearchConfig)
+    estimators: list[str] = field(
+        default_factory=lambda: [
+            *("hess_grad", "hess_grad_unit", "ac", "doc", "entropy_0.1", "entropy_0.3"),
+            *("nuclear", "cot", "cot_gap", "fid"),
+        ]
+    )
+    meta: MetaConfig = field(default_factory=MetaConfig)
+    projnorm: ProjNormConfig = field(default_factory=ProjNormConfig)
+    store: StoreConfig = field(default_factory=StoreConfig)

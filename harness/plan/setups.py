@@ -1,0 +1,60 @@
+"""Checking a model against its data before any job starts."""
+
+from dataclasses import replace
+
+import torch
+
+from oodcast.datasets import ImageSet
+from oodcast.harness.code import digest, is_user_code, short_name, user_version
+from oodcast.harness.errors import BadInput, blame
+from oodcast.harness.plan.model import Setup, Suite
+from oodcast.harness.plan.paths import absolute_code
+from oodcast.harness.plan.schema import DataConfig, ModelConfig
+from oodcast.harness.train.nets import build_net
+from oodcast.models import Classifier, is_variance_preserving
+
+
+def describe_setup(
+    model: ModelConfig, data: DataConfig, suite: Suite, index: int, train: ImageSet, *, download: bool
+) -> Setup:
+    """Build the net and run it once. That also fetches pretrained weights, which compute nodes often cannot."""
+    model = replace(model, name=absolute_code(model.name))
+    with blame(f"model {short_name(model.name)}"):
+        net = build_net(replace(model, pretrained=model.pretrained and download), suite)
+        mean, std = _normalisation(data, train, getattr(net, "pretrained_cfg", {}) if model.pretrained else {})
+        with torch.no_grad():
+            _, logits = Classifier(net, mean, std).eval().outputs(train.images[torch.tensor([0, 0])])
+        if logits.shape != (2, len(suite.classes)):
+            raise ValueError(
+                f"it gives logits of shape {tuple(logits.shape)} for 2 images of {len(suite.classes)} classes"
+            )
+    return Setup(
+        label=short_name(model.name),
+        model=model,
+        momentum=0.0 if is_variance_preserving(model.name) else 0.9,
+        mean=mean,
+        std=std,
+        parameters=sum(tensor.numel() for tensor in net.state_dict().values()),
+        suite=index,
+    )
+
+
+def setup_version(setup: Setup, suite: Suite) -> str:
+    """All that a trial's id takes from its model and data."""
+    name = setup.model.name
+    model = vars(setup.model) | {"name": user_version(name) if is_user_code(name) else name}
+    return digest(model, setup.mean, setup.std, suite.train.fingerprint)
+
+
+def _normalisation(
+    data: DataConfig, train: ImageSet, pretrained: dict[str, list[float]]
+) -> tuple[list[float], list[float]]:
+    if len(pretrained.get("mean", ())) == data.channels:
+        mean, std = pretrained["mean"], pretrained["std"]
+    else:
+        mean, std = train.channel_statistics()
+    mean, std = data.mean or mean, data.std or std
+    if {len(mean), len(std)} - {1, data.channels} or min(std) <= 0:
+        raise BadInput(f"data.mean and data.std take 1 or {data.channels} values, and data.std must be above 0")
+    # Rounded, because they are part of the trial's id.
+    return [round(value, 4) for value in mean], [max(round(value, 4), 1e-4) for value in std]

@@ -1,0 +1,1 @@
+"""Evaluating a trained model and running the estimators on it."""

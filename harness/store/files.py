@@ -1,0 +1,76 @@
+"""Files that appear whole or not at all."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from oodcast.harness.errors import BadInput
+
+FORMAT = 1
+"""The version of everything in a run folder. docs/storage.md describes it."""
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file under a unique name, which takes the place of `path` once it is safely on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("w+b") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_bytes(path, json.dumps(content).encode())
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def check_format(version: int, path: Path) -> None:
+    if version > FORMAT:
+        raise BadInput(f"{path} has format {version}, and this oodcast reads up to {FORMAT}: upgrade it")
+
+
+class Damaged(Exception):
+    """A stored file cannot be read."""
+
+    def __init__(self, path: Path, cause: BaseException) -> None:
+        super().__init__(f"{path} is damaged ({str(cause).splitlines()[0] if str(cause) else 'it ends early'})")
+        self.path = path
+
+    def set_aside(self) -> None:
+        """Rename the file, so that its work counts as not done. A read-only run stays as it is."""
+        if os.access(self.path.parent, os.W_OK) and self.path.exists():
+            self.path.replace(self.path.with_name(f"{self.path.name}.damaged"))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report a failure to decode as `Damaged`. Errors of the file system say nothing of the file, and pass."""
+    path.open("rb").close()
+    try:
+        yield
+    except (BadInput, MemoryError):
+        raise
+    except Exception as error:  # HDF5 and torch raise many kinds on a broken file.
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise Damaged(path, error) from error

@@ -1,0 +1,60 @@
+"""`results.h5`: a run's tables."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from oodcast.harness.errors import BadInput
+from oodcast.harness.store import hdf5
+
+
+class Results(dict[str, pd.DataFrame]):
+    """DataFrames by name, as keys or as attributes: `trials`, `alignment`, `estimates`, `leaderboard` and more."""
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name not in self:
+            raise AttributeError(f"there is no table {name!r}; there are: {', '.join(self)}")
+        return self[name]
+
+
+def load_results(run: str | PathLike[str]) -> Results:
+    """The tables of a run folder, or of its `results.h5`. Accuracies and errors are fractions."""
+    path = Path(run) / "results.h5" if Path(run).is_dir() else Path(run)
+    if not path.is_file():
+        raise BadInput(f"{path} does not exist; `oodcast reduce` makes it")
+    with hdf5.read(path) as file:
+        return Results(read_frames(file["tables"]))
+
+
+def frame_of_table(table: hdf5.Table) -> pd.DataFrame:
+    return pd.DataFrame({name: _decoded(table[name]) for name in table.dtype.names or ()})
+
+
+def write_frames(group: h5py.Group, frames: Mapping[str, pd.DataFrame]) -> None:
+    for name, frame in frames.items():
+        table = hdf5.table_of_columns({column: _encoded(frame[column]) for column in frame})
+        group.create_dataset(name, data=table, compression="gzip", compression_opts=1)
+
+
+def read_frames(group: h5py.Group) -> dict[str, pd.DataFrame]:
+    return {name: frame_of_table(table[()]) for name, table in group.items()}
+
+
+# Text columns repeat a few values many times, so each distinct value is converted once.
+def _decoded(column: np.ndarray[Any, Any]) -> Any:
+    if column.dtype.kind != "S":
+        return column
+    codes, values = pd.factorize(column.astype(object))
+    return np.array([value.decode() for value in values], dtype=object)[codes]
+
+
+def _encoded(column: pd.Series) -> Any:
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy()
+    codes, values = pd.factorize(column)
+    return np.array([*(str(value).encode() for value in values), b""], dtype=bytes)[codes]

@@ -1,0 +1,95 @@
+"""Where things are in a run folder. Every path is relative to it, so the folder can be moved."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from oodcast.harness.errors import BadInput, blame
+from oodcast.harness.plan.model import Plan, Trial
+from oodcast.harness.store.files import FORMAT, check_format, read_json, write_json
+
+OURS = ("trials", "launches", "code", "cache", "asha", "pilot", "tables", "figures", "results.h5", "report.html")
+
+
+def save_plan(path: Path, plan: Plan) -> None:
+    write_json(path, {"format": FORMAT, "plan": plan.to_json()})
+
+
+def load_plan(path: Path) -> Plan:
+    with blame(f"{path} is not a plan of oodcast's"):
+        content = read_json(path)
+        check_format(content["format"], path)
+        return Plan.from_json(content["plan"])
+
+
+@dataclass(frozen=True)
+class TrialFolder:
+    path: Path
+
+    @property
+    def training(self) -> Path:
+        return self.path / "train.h5"
+
+    @property
+    def weights(self) -> Path:
+        return self.path / "weights.pt"
+
+    @property
+    def resume(self) -> Path:
+        return self.path / "resume.pt"
+
+    def pruned(self, search: str) -> Path:
+        return self.path / f"pruned-{search}.h5"
+
+    def scores(self, request: str) -> Path:
+        return self.path / f"scores-{request}.h5"
+
+    def all_scores(self) -> list[Path]:
+        return sorted(self.path.glob("scores-*.h5"))
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+
+    @property
+    def plan_file(self) -> Path:
+        return self.path / "plan.json"
+
+    @property
+    def results(self) -> Path:
+        return self.path / "results.h5"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    def trial(self, trial: Trial) -> TrialFolder:
+        return TrialFolder(self.path / "trials" / trial.id)
+
+    def cache(self, plan: Plan) -> Path:
+        return Path(plan.store.cache) if plan.store.cache else self.path / "cache"
+
+    def plan(self) -> Plan:
+        """The plan of the latest `oodcast run`."""
+        if not self.plan_file.is_file():
+            raise BadInput(f"{self.path} is not a run folder: it has no plan.json")
+        return load_plan(self.plan_file)
+
+    def check_usable(self) -> None:
+        """Refuse a folder in which a run would write over someone's own files."""
+        if self.path.exists() and not self.path.is_dir():
+            raise BadInput(f"--out: {self.path} is not a folder")
+        # Another terminal writes the plan before any of these, so look for it last.
+        taken = [name for name in OURS if (self.path / name).exists()]
+        if self.plan_file.exists():
+            self.plan()
+        elif taken:
+            raise BadInput(f"--out: {self.path} is not a run folder, and a run would write over its {taken[0]}")
+
+    def is_done(self, plan: Plan, trial: Trial) -> bool:
+        # Plain strings, because `status` asks this of every trial and pathlib takes longer than the disk.
+        folder = f"{self.path}/trials/{trial.id}"
+        if os.access(f"{folder}/train.h5", os.F_OK):
+            return os.access(f"{folder}/scores-{plan.request(trial)}.h5", os.F_OK)
+        return bool(plan.search) and self.trial(trial).pruned(plan.search).exists()

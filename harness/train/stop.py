@@ -1,0 +1,17 @@
+"""How a job that must end and its trainer agree on the moment."""
+
+import threading
+from dataclasses import dataclass, field
+
+
+class Interrupted(BaseException):
+    """The job was told to stop, and has saved its checkpoint. It is no `Exception`: no trial has failed."""
+
+
+@dataclass
+class Stop:
+    asked: threading.Event = field(default_factory=threading.Event)
+    unsaved_work: threading.Lock = field(default_factory=threading.Lock)
+    """Held while training. Once the job is asked to stop, it ends as soon as this is free."""
+    progressed: bool = False
+    """Whether the job has saved any work."""

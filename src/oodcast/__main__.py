@@ -1,0 +1,5 @@
+import sys
+
+from oodcast.harness.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The built-in sweeps and their Hydra groups."""

@@ -1,0 +1,1 @@
+name: vp_mlp
