@@ -36,8 +36,8 @@ def on_photos(digits: Tensor, rng: Generator) -> Tensor:
     square = photo[rng.permutation(3)[np.arange(channels) % 3], top : top + extent, left : left + extent]
     picture = (functional.resize(square.float(), [4 * side] * 2) * rng.uniform(0.2, 1)).round().byte()
     y, x = torch.from_numpy(rng.integers(3 * side + 1, size=(2, count)))
-    patches: Tensor = picture.unfold(1, side, 1).unfold(2, side, 1).permute(1, 2, 0, 3, 4)[y, x]
-    return patches.bitwise_xor((digits >> 7) * 255)  # XOR with 255 inverts
+    patches = picture.unfold(1, side, 1).unfold(2, side, 1).permute(1, 2, 0, 3, 4)[y, x]
+    return torch.bitwise_xor(patches, (digits >> 7) * 255)  # XOR with 255 inverts
 
 
 def _cutout(images: Tensor, strength: float, rng: Generator) -> Tensor:

@@ -1,7 +1,6 @@
 """A sweep file and `key=value` overrides, composed by Hydra into one checked configuration."""
 
 import difflib
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -64,10 +63,20 @@ def compose_sweep(sweep: str, overrides: Sequence[str]) -> DictConfig:
     choices = {key: value for key, value in pairs if key in GROUPS and value in built_in(key)}
     with key_errors():
         config = _compose(sweep, choices)
+        for free in (
+            config.search.grid,
+            config.search.random,
+            config.model.options,
+            config.cluster.additional_parameters,
+        ):
+            OmegaConf.set_struct(free, False)  # These take any key, with no + in front.
+        for group, choice in choices.items():
+            # A choice on the command line wins over what the sweep's own file says of that group.
+            content = _load(SWEEPS / group / f"{choice}.yaml")
+            for key, value in flatten(content.get(group, content), f"{group}.").items():
+                _set(config, key, value)
         for key, value in pairs:
-            if key == "model" and key in choices:
-                _leave_search(config, "model.name")
-            elif choices.get(key) != value:
+            if choices.get(key) != value:
                 override(config, key, value)
     return config
 
@@ -81,7 +90,7 @@ def checked(config: DictConfig) -> RunConfig:
 
 def override(config: DictConfig, key: str, text: str) -> None:
     """Set a value. Hydra's own grammar is not used for values, since it refuses accents and more in a path."""
-    key = "model.name" if key == "model" else key
+    key = axis_key(key)
     if key == "cluster" and text.endswith((".yaml", ".yml")):
         config.cluster.merge_with(_launcher_settings(Path(text)))
     elif key in GROUPS:
@@ -91,11 +100,7 @@ def override(config: DictConfig, key: str, text: str) -> None:
     else:
         with blame(key):
             value = text if key in TEXT_KEYS and text != "null" else parse_value(text)
-        _leave_search(config, key)
-        for kind in ("grid", "random"):
-            if key.startswith(f"search.{kind}."):
-                _leave_search(config, key.removeprefix(f"search.{kind}."))
-        OmegaConf.update(config, key, value, merge=isinstance(value, dict) and not key.startswith("search."))
+        _set(config, key, value)
 
 
 @contextmanager
@@ -124,29 +129,30 @@ def flatten(tree: Any, prefix: str = "") -> dict[str, Any]:
 
 
 def _compose(sweep: str, choices: dict[str, str]) -> DictConfig:
-    """The sweep's `defaults` choose groups, the command line's choices replace them, and its own keys follow."""
-    file = SWEEPS / f"{sweep}.yaml" if sweep in built_in() else Path(sweep)
+    """The schema, then the chosen groups, then the sweep's own keys."""
+    groups, own = _read_sweep(sweep, Path())
+    defaults = [{group: choice} for group, choice in (groups | choices).items()]
+    ConfigStore.instance().store(name="sweep", node={"defaults": ["schema", *defaults, "_self_"], **own})
+    with initialize_config_module("oodcast.sweeps", version_base="1.3"):
+        return compose("sweep")
+
+
+def _read_sweep(sweep: str, folder: Path, depth: int = 0) -> tuple[dict[str, str], dict[str, Any]]:
+    """The groups that a sweep's `defaults` choose, and its own keys on top of those of any sweep that they name."""
+    file = SWEEPS / f"{sweep}.yaml" if sweep in built_in() else folder / sweep
     if not file.is_file():
         raise BadInput(f"{sweep} is neither a YAML file nor a built-in sweep ({', '.join(built_in())})")
-    own = _load(file)
+    own, groups, layers = _load(file), {}, []
     defaults = own.pop("defaults", [])
-    if not isinstance(defaults, list):
-        raise BadInput(f"{file}: defaults must be a list")
-    groups = dict.fromkeys(GROUPS) | {"cluster": "local"}
-    parents = [entry for entry in defaults if isinstance(entry, str) and entry not in ("schema", "_self_")]
+    if not isinstance(defaults, list) or depth > 10:
+        raise BadInput(f"{file}: defaults must be a list, and must not lead back to this file")
     for entry in defaults:
         if isinstance(entry, dict):
             groups |= {key.removeprefix("override "): choice for key, choice in entry.items()}
-    store = ConfigStore.instance()
-    if parents:
-        chosen = [{f"override {group}": choice} for group, choice in groups.items() if choice]
-        store.store(name="sweep", node={"defaults": [*parents, "_self_", *chosen], **own})
-    else:
-        chosen = [{group: choice} for group, choice in groups.items()]
-        store.store(name="sweep", node={"defaults": ["schema", *chosen, "_self_"], **own})
-    with initialize_config_module("oodcast.sweeps", version_base="1.3"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return compose("sweep", [f"{group}={choice}" for group, choice in choices.items()])
+        elif entry != "_self_":
+            inherited, layer = _read_sweep(str(entry), file.parent, depth + 1)
+            groups, layers = groups | inherited, [*layers, layer]
+    return groups, cast(dict[str, Any], OmegaConf.to_container(OmegaConf.merge(*layers, own)))
 
 
 def _load(file: Path) -> dict[str, Any]:
@@ -183,13 +189,18 @@ def parse_value(text: str) -> Any:
     return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))["value"]
 
 
-def _leave_search(config: DictConfig, key: str) -> None:
-    """A value on the command line wins over the file's search."""
-    for space in (config.search.grid, config.search.random):
-        *path, last = key.split(".")
-        for depth in range(len(path) + 1):
-            branch = OmegaConf.select(space, ".".join(path[:depth]))
-            if isinstance(branch, DictConfig):
-                branch.pop(".".join([*path[depth:], last]), None)
-        if key == "model.name" and OmegaConf.is_list(space.get("model")):
-            space.pop("model")
+def _set(config: DictConfig, key: str, value: Any) -> None:
+    """A value or an axis on the command line replaces the file's axis of that key."""
+    axis = axis_key(key.removeprefix("search.grid.").removeprefix("search.random."))
+    for kind in ("grid", "random"):
+        axes = flatten(OmegaConf.to_container(config.search[kind]))
+        config.search[kind].clear()
+        config.search[kind].update({name: values for name, values in axes.items() if axis_key(name) != axis})
+    if key.startswith(("search.grid.", "search.random.")):
+        config.search[key.split(".")[1]][axis] = value
+    else:
+        OmegaConf.update(config, key, value, merge=isinstance(value, dict) and not key.startswith("search."))
+
+
+def axis_key(key: str) -> str:
+    return "model.name" if key == "model" else key

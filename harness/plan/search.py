@@ -11,7 +11,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from oodcast.harness.errors import BadInput, blame
-from oodcast.harness.plan.compose import flatten, key_errors
+from oodcast.harness.plan.compose import axis_key, flatten, key_errors
 from oodcast.harness.plan.schema import SearchConfig, check_value
 
 MAX_TRIALS = 1_000_000
@@ -40,7 +40,7 @@ def _axes(space: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, axis in flatten(space).items():
         if not key.startswith(("model", "train.", "data.")):
             raise BadInput(f"search: {key} cannot be swept; only keys under model, train and data can")
-        yield "model.name" if key == "model" else key, axis
+        yield axis_key(key), axis
 
 
 def _grid_axis(key: str, axis: Any) -> list[Any]:

@@ -74,7 +74,7 @@ def _trials(plan: Plan, collected: Collected, evaluations: pd.DataFrame, status:
     causes |= {name: str(damage) for name, damage in collected.damaged.items()}
     state = trials["trial"].map(status.states | dict.fromkeys(causes, "failed"))
     trials["status"] = trials["outcome"].where(state == "done", state).fillna("pending")
-    trials["error"] = trials["trial"].map(causes).fillna("")
+    trials["error"] = [causes.get(name, "") for name in trials["trial"]]
     first = ["trial", "model", "seed", "status", "train_loss", *settings]
     return trials[[*first, *trials.columns.drop(first)]]
 

@@ -38,7 +38,6 @@ def figures(tables: Results) -> list[Figure]:
 def _spec(frame: pd.DataFrame, **parts: Any) -> Spec:
     values = frame.astype(object).where(frame.notna(), None).to_dict("records")
     return {
-        "$schema": "https://vega.github.io/schema/vega-lite/v5.json",
         "data": {"values": values},
         "config": STYLE,
         **parts,
@@ -51,7 +50,7 @@ def _axis(field: str, title: str, form: str | None = None, **scale: Any) -> Spec
         "field": field,
         "type": "quantitative",
         "title": title,
-        "scale": {"zero": False, **scale},
+        "scale": scale or {"zero": False},
         "axis": axis,
     }
 

@@ -35,5 +35,5 @@ def render_page(name: str, tables: Results) -> str:
         leaderboard=leaderboard_view(tables),
         by_target=target_view(tables),
         figures={figure.name: figure for figure in figures(tables)},
-        vega=vl_convert.javascript_bundle(None),
+        vega=vl_convert.javascript_bundle(),  # type: ignore[call-arg]  # its stub lacks the default
     )

@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def data_root():
+    if "OODCAST_DATA" not in os.environ:
+        pytest.skip("OODCAST_DATA is not set")
+    return Path(os.environ["OODCAST_DATA"])

@@ -1,0 +1,79 @@
+import itertools
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from oodcast.harness.reduce.alignment import align
+from oodcast.harness.reduce.leaderboard import bootstrap_means
+from oodcast.harness.report.text import as_csv
+
+NAN = math.nan
+
+
+def aligned(train, test, accuracy=None):
+    return align(np.array(train, float), np.array(test, float), np.array(accuracy or [0.5] * len(train)))
+
+
+def weighted_kendall(train, test):
+    """A pair weighs 1 / (1 + r) + 1 / (1 + s), where rank 0 is the lowest loss; the mean over both rankings."""
+    taus = []
+    for ranks in (np.argsort(np.argsort(train)), np.argsort(np.argsort(test))):
+        pairs = list(itertools.combinations(range(len(train)), 2))
+        weights = [1 / (1 + ranks[i]) + 1 / (1 + ranks[j]) for i, j in pairs]
+        taus.append(
+            np.average([np.sign((train[i] - train[j]) * (test[i] - test[j])) for i, j in pairs], weights=weights)
+        )
+    return np.mean(taus)
+
+
+@given(count=st.integers(3, 20), seed=st.integers(0, 1000))
+def test_alignment_equals_its_formulas(count, seed):
+    train, test, accuracy = np.random.default_rng(seed).random((3, count))
+    found = align(train, test, accuracy)
+    assert found["pearson"] == pytest.approx(stats.pearsonr(train, test).statistic)
+    assert found["spearman"] == pytest.approx(stats.spearmanr(train, test).statistic)
+    assert found["weighted_kendall"] == pytest.approx(weighted_kendall(train, test))
+    assert found["regret"] == pytest.approx(max(accuracy) - accuracy[np.argmin(train)])
+
+
+def test_a_swap_among_the_best_costs_more_than_one_among_the_worst():
+    order = [1, 2, 3, 4, 5]
+    assert aligned(order, [2, 1, 3, 4, 5])["weighted_kendall"] < aligned(order, [1, 2, 3, 5, 4])["weighted_kendall"]
+
+
+def test_diverged_trials_rank_last_and_stay_out_of_pearson():
+    found = aligned([1, 2, 3, NAN], [3, 2, 1, NAN], [0.2, 0.3, 0.6, NAN])
+    assert (found["trials"], found["diverged"]) == (4, 1)
+    assert (found["pearson"], found["regret"]) == pytest.approx((-1, 0.4))
+    assert found["spearman"] == pytest.approx(stats.spearmanr([1, 2, 3, 9], [3, 2, 1, 9]).statistic)
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "reason"),
+    [
+        ([1, 2], [1, 2], "fewer than 3 trials"),
+        ([1, 1, 1], [1, 2, 3], "the training loss is constant"),
+        ([1, 2, 3], [2, 2, 2], "the target loss is constant"),
+        ([NAN] * 3, [NAN] * 3, "all trials diverged"),
+    ],
+)
+def test_undefined_statistics_give_their_reason(train, test, reason):
+    found = aligned(train, test)
+    assert found["note"] == f"undefined: {reason}"
+    assert np.isnan([found["pearson"], found["spearman"], found["weighted_kendall"]]).all()
+
+
+def test_more_trials_do_not_narrow_what_varies_between_targets():
+    by_target = np.array([0.0, 0.1, 0.2, 0.5])
+    cells = pd.DataFrame({"error": np.tile(by_target, 200)}, index=pd.MultiIndex.from_product([range(200), range(4)]))
+    assert bootstrap_means(cells).std() == pytest.approx(by_target.std() / 2, rel=0.1)
+
+
+def test_formulas_stay_text_in_a_csv_and_numbers_stay_numbers():
+    frame = pd.DataFrame({"target": ["=1+1", "-x", "plain"], "bias": [-0.5, 0.0, 1.0]})
+    assert as_csv(frame) == b"target,bias\n'=1+1,-0.5\n'-x,0.0\nplain,1.0\n"
