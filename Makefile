@@ -16,6 +16,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/hadolint docker/Dockerfile
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
