@@ -6,9 +6,19 @@ which other images share its batch or its rank.
 
 import torch
 from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample
 
 DRAWS = 4
-"""Uniform numbers per image."""
+"""Uniform numbers per image, for each of the two functions here."""
+
+
+def resized_crop(images: Tensor, draws: Tensor, least_area: float) -> Tensor:
+    """Stretch a random box of each image over the whole. Its aspect is log-uniform from 3/4 to 4/3."""
+    area, aspect = least_area + (1 - least_area) * draws[:, 0], (4 / 3) ** (2 * draws[:, 1] - 1)
+    sides = torch.stack([area * aspect, area / aspect], 1).sqrt().clamp_max(1)
+    boxes = torch.cat([sides.diag_embed(), ((2 * draws[:, 2:] - 1) * (1 - sides))[:, :, None]], 2)
+    grid = affine_grid(boxes, list(images.shape), align_corners=False)
+    return grid_sample(images.float(), grid, padding_mode="border", align_corners=False)
 
 
 def augment(images: Tensor, draws: Tensor, *, shift: int, hflip: bool, vflip: bool) -> Tensor:

@@ -1,6 +1,8 @@
-"""A set of images held as one tensor."""
+"""A set of images, in memory or streamed from its files."""
 
 import hashlib
+import math
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,30 +11,52 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import interpolate
+
+from oodcast.datasets.pixels import Shape, digests_of
+from oodcast.datasets.stream import Stream
+
+Images = Tensor | Stream
+"""uint8, n x channels x height x width. Indexing either with rows gives a tensor."""
+
+
+def rows_of(images: Images, rows: Tensor) -> Images:
+    """A stream stays one."""
+    return images.take(rows) if isinstance(images, Stream) else images[rows]
+
+
+def class_key(name: str) -> str:
+    """Names that differ only in case, in spaces at their ends or in how accents are encoded are one class."""
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def number_labels(names: Sequence[str]) -> tuple[Tensor, tuple[str, ...]]:
+    """Labels and classes from each image's class name. Numbers sort as numbers, so that "10" follows "9"."""
+    classes = sorted(set(names), key=lambda name: (int(name) if name.isdecimal() else math.inf, class_key(name), name))
+    position = {name: index for index, name in enumerate(classes)}
+    return torch.tensor([position[name] for name in names], dtype=torch.int64), tuple(classes)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImageSet:
-    name: str
-    images: Tensor
-    """uint8, n x channels x height x width."""
+    name: str = ""
+    images: Images
     labels: Tensor
-    """int64 positions in `classes`."""
+    """int64 positions in `classes`. Without classes the set is unlabelled, and these are all 0."""
     classes: tuple[str, ...]
     synthetic: bool = False
     """Whether the shift was made by a program, as corruptions are."""
     partial: bool = False
-    """Whether this is only a part of the published set."""
+    """Whether this is only a part of the published set, or a lossy copy of it."""
+    declares_classes: bool = False
+    """Whether, as a target, the set is to be judged on the logits of its own classes alone."""
 
     def __len__(self) -> int:
         return len(self.images)
 
     @cached_property
-    def digests(self) -> NDArray[np.uint64]:
+    def digests(self) -> NDArray[np.int64]:
         """A hash of each image's pixels."""
-        pixels = self.images.contiguous().numpy()
-        return np.frombuffer(b"".join(hashlib.sha256(image).digest()[:8] for image in pixels), dtype="<u8")
+        return (self.images.digests if isinstance(self.images, Stream) else digests_of(self.images)).numpy()
 
     @cached_property
     def fingerprint(self) -> str:
@@ -42,7 +66,7 @@ class ImageSet:
 
     def take(self, rows: NDArray[np.intp]) -> "ImageSet":
         index = torch.from_numpy(rows)
-        return replace(self, images=self.images[index], labels=self.labels[index])
+        return replace(self, images=rows_of(self.images, index), labels=self.labels[index])
 
     def shuffled(self) -> "ImageSet":
         """The rows in a random order that follows from the pixels alone.
@@ -50,7 +74,8 @@ class ImageSet:
         Files sorted by class would otherwise give subsets of one class, and so leak the labels. The second
         permutation spreads identical images, which the sort puts side by side.
         """
-        return self.take(np.argsort(self.digests, kind="stable")[np.random.default_rng(0).permutation(len(self))])
+        order = np.argsort(self.digests.view(np.uint64), kind="stable")
+        return self.take(order[np.random.default_rng(0).permutation(len(self))])
 
     def split(self, share: float, seed: int) -> tuple["ImageSet", "ImageSet"]:
         """The rest, and a random `share` of each class. Every class keeps at least one image in the rest."""
@@ -69,31 +94,52 @@ class ImageSet:
         ranks[order] = np.arange(len(self)) - np.searchsorted(labels[order], labels[order])
         return ranks
 
-    def resized(self, size: int, channels: int) -> "ImageSet":
-        """Square images with no crop. Grey is repeated to fill the channels."""
-        images = self.images
-        if images.shape[1] not in (1, channels):
-            raise ValueError(f"{self.name} has {images.shape[1]} channels, but data.channels is {channels}")
-        if images.shape[2:] != (size, size):
-            # Through float, because the uint8 kernel rounds differently from one processor to the next.
-            parts = (interpolate(part.float(), size, mode="bilinear", antialias=True) for part in images.split(256))
-            images = torch.cat([part.round_().byte() for part in parts])
-        return replace(self, images=images.expand(-1, channels, -1, -1).contiguous())
+    def fitted(self, shape: Shape) -> "ImageSet":
+        """A stream has had its shape from the start."""
+        return self if isinstance(self.images, Stream) else replace(self, images=shape.fit(self.images))
 
     def with_classes(self, classes: Sequence[str]) -> "ImageSet":
-        """The labels renumbered to positions in `classes`, matched by name."""
-        position = {name: index for index, name in enumerate(classes)}
-        unknown = [self.classes[label] for label in self.labels.unique() if self.classes[label] not in position]
-        if unknown:
-            raise ValueError(f"{self.name} has classes that the source lacks: {', '.join(map(repr, unknown))}")
-        renumber = torch.tensor([position.get(name, -1) for name in self.classes])
+        """The labels renumbered to positions in `classes`, matched by name. An unlabelled set stays as it is."""
+        if not self.classes:
+            return self
+        exact = {name: index for index, name in enumerate(classes)}
+        loose = {class_key(name): index for name, index in exact.items()}
+        renumber = torch.tensor([exact.get(name, loose.get(class_key(name), -1)) for name in self.classes])
+        if unknown := [self.classes[label] for label in self.labels.unique() if renumber[label] < 0]:
+            raise ValueError(
+                f"{self.name} has classes that the source lacks: {', '.join(map(repr, unknown[:10]))}. "
+                "If its folders are not classes, put unlabelled: before its path"
+            )
         return replace(self, labels=renumber[self.labels], classes=tuple(classes))
 
+    def only_classes(self, positions: list[int]) -> "ImageSet":
+        """The images of some classes, with labels that count those classes alone."""
+        kept = self.take(np.flatnonzero(np.isin(self.labels.numpy(), positions)))
+        return kept.with_classes([self.classes[position] for position in positions])
+
     def channel_statistics(self) -> tuple[list[float], list[float]]:
-        """Each channel's mean and standard deviation on a scale of 0 to 1, from the first 10,000 images."""
+        """Each channel's mean and standard deviation on a scale of 0 to 1, from the first 10 million pixels."""
+        sample = self.images[: math.ceil(10_240_000 / math.prod(self.images.shape[2:]))]
         levels = torch.arange(256, dtype=torch.float64) / 255
-        counts = torch.stack([c.flatten().bincount(minlength=256) for c in self.images[:10_000].unbind(1)])
+        counts = torch.stack([channel.flatten().bincount(minlength=256) for channel in sample.unbind(1)])
         shares = counts.double() / counts.sum(1, keepdim=True)
         mean = shares @ levels
         std = (shares * (levels - mean[:, None]).square()).sum(1).sqrt()
         return mean.tolist(), torch.where(std > 0, std, 1).tolist()
+
+
+def joined(sets: Sequence[ImageSet]) -> ImageSet:
+    """Labelled sets of one shape as one set, with the classes of them all."""
+    if len(sets) == 1:
+        return sets[0]
+    names = {class_key(name): name for each in reversed(sets) for name in each.classes}
+    same = len({each.classes for each in sets}) == 1
+    classes = sets[0].classes if same else number_labels(list(names.values()))[1]
+    streams = [each.images for each in sets if isinstance(each.images, Stream)]
+    return ImageSet(
+        name="+".join(each.name for each in sets),
+        images=Stream.joined(streams) if len(streams) == len(sets) else torch.cat([each.images[:] for each in sets]),
+        labels=torch.cat([each.with_classes(classes).labels for each in sets]),
+        classes=classes,
+        partial=any(each.partial for each in sets),
+    )

@@ -2,33 +2,78 @@
 
 import bz2
 import gzip
+import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
+from PIL import Image
 
-from oodcast.datasets.imageset import ImageSet
+from oodcast.datasets.imageset import ImageSet, number_labels
+from oodcast.datasets.pixels import Shape, channels_first, pixels_of, to_bytes
 
 DIGITS = tuple("0123456789")
+CIFAR10 = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
+CIFAR100 = tuple(map(str, range(100)))
+CIFAIR_TEST_MD5 = "01290e6b622a1977a000eff13650aca2"
 
 
 def from_arrays(images: NDArray[Any], labels: NDArray[Any], classes: Sequence[str]) -> ImageSet:
-    """From values of 0 to 255, n x height x width with channels last or none."""
-    pixels = np.array(images if images.dtype == np.uint8 else images.round(), dtype=np.uint8)
-    return ImageSet(
-        name="",
-        images=torch.from_numpy(pixels.reshape(*pixels.shape[:3], -1)).permute(0, 3, 1, 2),
-        labels=torch.from_numpy(labels.astype(np.int64).ravel()),
-        classes=tuple(classes),
-    )
+    """From n x height x width, with channels last or none, and positions in `classes`."""
+    positions = torch.from_numpy(labels.astype(np.int64).ravel())
+    return ImageSet(images=channels_first(to_bytes(images)), labels=positions, classes=tuple(classes))
+
+
+def from_user_arrays(images: NDArray[Any], labels: NDArray[Any] | None, classes: Sequence[Any] | None) -> ImageSet:
+    """Channels may come first or last. Labels are names, or numbers, which `classes` may name."""
+    if images.ndim not in (3, 4) or not images.size:
+        raise ValueError(f"images must be n x height x width, with or without channels, not {images.shape}")
+    if images.ndim == 4 and images.shape[1] < images.shape[3] and images.shape[3] not in (1, 3):
+        images = np.moveaxis(images, 1, 3)
+    if labels is None:
+        return from_arrays(images, np.zeros(len(images)), ())
+    if labels.size != len(images):
+        raise ValueError(f"there are {len(images)} images, but the labels have the shape {labels.shape}")
+    if labels.dtype.kind in "US":
+        positions, names = number_labels(labels.ravel().astype(str).tolist())
+        return from_arrays(images, positions.numpy(), names)
+    if not ((labels >= 0) & (labels % 1 == 0) & (labels < (len(classes) if classes else np.inf))).all():
+        raise ValueError("labels must be names, or whole numbers from 0 that are less than the number of classes")
+    if classes:
+        return from_arrays(images, labels, [str(name) for name in classes])
+    return from_user_arrays(images, labels.astype(np.int64).astype(str), None)
 
 
 def read_npz(path: Path) -> ImageSet:
-    with np.load(path, allow_pickle=False) as arrays:
-        return from_arrays(arrays["images"], arrays["labels"], arrays["classes"].tolist())
+    """`images`, and optionally `labels` and `classes`. Nothing is unpickled."""
+    try:
+        with path.open("rb") as file, NpzFile(file, allow_pickle=False) as arrays:
+            if "images" not in arrays or ("labels" not in arrays and len(arrays) > 1):
+                raise ValueError(f"expected the arrays images and labels, or images alone, not {', '.join(arrays)}")
+            classes = arrays["classes"].astype(str).tolist() if "classes" in arrays else None
+            return from_user_arrays(arrays["images"], arrays.get("labels"), classes)
+    except (ValueError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def from_dataset(dataset: Any, shape: Shape) -> ImageSet:
+    """A torch `Dataset` of images, or of pairs of an image and its label. It is read once, into memory."""
+    images, labels = torch.empty(len(dataset), shape.channels, shape.size, shape.size, dtype=torch.uint8), []
+    for row in range(len(dataset)):
+        item = dataset[row]
+        image, *label = item if isinstance(item, tuple | list) else [item]
+        pixels = pixels_of(image) if isinstance(image, Image.Image) else np.asarray(image)
+        images[row] = from_user_arrays(pixels[None], None, None).fitted(shape).images[:][0]
+        labels += [np.asarray(each) for each in label[:1]]
+    found = from_user_arrays(
+        np.zeros((len(images), 1, 1), np.uint8), np.array(labels) if labels else None, getattr(dataset, "classes", None)
+    )
+    return replace(found, images=images)
 
 
 def read_idx(images: Path, labels: Path) -> ImageSet:
@@ -77,3 +122,41 @@ def read_optical_digits() -> ImageSet:
 
     digits = load_digits()
     return from_arrays(digits.images * (255 / 16), digits.target, DIGITS)
+
+
+def read_cifar(folder: Path, *, train: bool, classes: tuple[str, ...]) -> ImageSet:
+    """The official pickles. torchvision checks their checksums before it unpickles them."""
+    from torchvision import datasets
+
+    reader = datasets.CIFAR10 if classes == CIFAR10 else datasets.CIFAR100
+    changes = {"base_folder": folder.name} | (
+        {"test_list": [["test_batch", CIFAIR_TEST_MD5]]} if folder.name == "ciFAIR-10" else {}
+    )
+    try:
+        found = type(reader.__name__, (reader,), changes)(folder.parent, train=train)
+    except RuntimeError as error:
+        raise ValueError(f"{folder} does not have the official checksums, so it is not unpickled") from error
+    return from_arrays(found.data, np.array(found.targets), classes)
+
+
+def read_npy(images: Path, labels: Path, *, classes: tuple[str, ...], severity: int | None = None) -> ImageSet:
+    """A pair of arrays. CIFAR-10-C and CIFAR-100-C hold their five severities one after another."""
+    pixels, positions = (np.load(path, mmap_mode="r", allow_pickle=False) for path in (images, labels))
+    if len(pixels) != len(positions):
+        raise ValueError(f"{images} has {len(pixels):,} images, but {labels} has {len(positions):,} labels")
+    rows = slice(len(pixels) // 5 * (severity - 1), len(pixels) // 5 * severity) if severity else slice(None)
+    return from_arrays(pixels[rows], positions[rows], classes)
+
+
+def read_stl10(images: Path, labels: Path) -> ImageSet:
+    """STL-10's binary files, with CIFAR-10's names. Monkeys are left out, since CIFAR-10 has none."""
+    names = ("airplane", "bird", "automobile", "cat", "deer", "dog", "horse", "monkey", "ship", "truck")
+    pixels = np.fromfile(images, np.uint8).reshape(-1, 3, 96, 96).transpose(0, 3, 2, 1)
+    found = from_arrays(pixels, np.fromfile(labels, np.uint8) - 1, names)
+    return found.only_classes([position for position, name in enumerate(names) if name != "monkey"])
+
+
+def read_cifar_first_50(folder: Path) -> ImageSet:
+    """The first 50 training images of each class, which is the small-data benchmark's split."""
+    found = read_cifar(folder, train=True, classes=CIFAR10)
+    return found.take(np.concatenate([np.flatnonzero(found.labels.numpy() == label)[:50] for label in range(10)]))

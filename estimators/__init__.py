@@ -1,7 +1,7 @@
 """Label-free estimators of accuracy: a classifier's outputs in, an accuracy out."""
 
-from oodcast.estimators.base import Estimator, Net, Outputs, Score, Source
+from oodcast.estimators.base import Estimator, Net, Outputs, Score, Source, SweepEstimator
 from oodcast.estimators.derivatives import derivative_norms
 from oodcast.estimators.registry import create_estimator
 
-__all__ = ["Estimator", "Net", "Outputs", "Score", "Source", "create_estimator", "derivative_norms"]
+__all__ = ["Estimator", "Net", "Outputs", "Score", "Source", "SweepEstimator", "create_estimator", "derivative_norms"]

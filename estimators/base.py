@@ -1,5 +1,6 @@
 """What an estimator receives, and the two kinds of estimator."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -7,6 +8,14 @@ from typing import Protocol
 
 from torch import Tensor, nn
 
+NEEDS = {
+    "logits": "logits",
+    "features": "features",
+    "net": "the model and images",
+    "training_data": "the training data",
+    "initial_weights": "the model's weights from before training, which only a sweep has",
+    "sweep": "the other models of a sweep",
+}
 Lazy = Tensor | Callable[[], Tensor] | None
 
 
@@ -64,6 +73,13 @@ class Outputs:
             self.logits[rows].clone(), lambda: self.features[rows].clone(), lambda: self.images[rows].clone()
         )
 
+    @cached_property
+    def log_odds(self) -> Tensor:
+        """Of the confidence. It orders samples as the confidence does, with no ties where that rounds to 1."""
+        logits = self.logits.double()
+        top, place = logits.max(1, keepdim=True)
+        return top.squeeze(1) - logits.scatter(1, place, -math.inf).logsumexp(1)
+
     def with_logits(self, logits: Tensor) -> "Outputs":
         return Outputs(logits, lambda: self.features, lambda: self.images)
 
@@ -73,6 +89,12 @@ class Net(Protocol):
 
     @property
     def seed(self) -> int: ...
+
+    def training_outputs(self, count: int) -> Outputs:
+        """The trained model's outputs on at most `count` training images, a random sample."""
+
+    def run(self, images: Tensor) -> Outputs:
+        """The trained model's outputs on any images."""
 
     def copy(self) -> nn.Module:
         """A private copy of the trained model, in eval mode."""
@@ -126,7 +148,7 @@ class Method(ABC):
 
     name: str
     needs: Sequence[str] = ("logits",)
-    """Any of "logits", "features" and "net". Declared inputs are computed before the method is timed."""
+    """Any of `NEEDS`. Declared features are computed before the method is timed."""
     reduced: str = ""
     """How this instance falls short of the method's published budget, if it does."""
 
@@ -153,3 +175,18 @@ class Score(Method):
     @abstractmethod
     def score(self, subset: Outputs) -> Sequence[float]:
         """The same count of numbers for every subset."""
+
+
+class SweepEstimator(ABC):
+    """Compares the models of a sweep with one another, so it runs in the reducer."""
+
+    name: str
+    needs: Sequence[str] = ("sweep",)
+    reduced: str = ""
+
+    @abstractmethod
+    def predict_all(self, source: Tensor, labels: Tensor, target: Tensor, recipes: Sequence[int]) -> Tensor:
+        """An accuracy for each model, or NaN for one that it cannot judge.
+
+        `source` and `target` are predicted classes, models x images. Models of one recipe differ only in seed.
+        """

@@ -17,7 +17,7 @@ class ProjNorm(Score):
     """
 
     name = "projnorm"
-    needs = ("net",)
+    needs = ("net", "training_data", "initial_weights")
 
     def __init__(
         self,

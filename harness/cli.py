@@ -1,6 +1,7 @@
 """The `oodcast` command. It loads a command's module, and so torch, only when that command runs."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -8,10 +9,32 @@ from pathlib import Path
 
 import oodcast
 from oodcast.harness.errors import BadInput, WorkFailed
+from oodcast.harness.store.files import Damaged
 
 
 def _folder(text: str) -> Path:
     return Path(text).expanduser().resolve()
+
+
+def _add_estimate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--source", required=True, help="labelled images not trained on, or an .npz of outputs")
+    parser.add_argument("--target", required=True, help="the images to judge, or an .npz of outputs")
+    parser.add_argument("--train", help="the training images, for the estimators that can use them")
+    parser.add_argument("--model", help="a timm name, FILE.py:NAME, or a trial's folder")
+    parser.add_argument("--checkpoint", type=_folder, metavar="FILE", help="a state dict or safetensors")
+    parser.add_argument("--input-size", type=int, metavar="N", help="resize to N x N with no crop")
+    parser.add_argument("--mean", type=float, nargs="+", help="per channel, from 0 to 1 (default: the model's own)")
+    parser.add_argument("--std", type=float, nargs="+")
+    parser.add_argument("--estimator", action="append", default=[], metavar="NAME|all", help="default: the quick ones")
+    parser.add_argument("--meta-sets", type=int, default=50, metavar="N", help="for the scores' regression")
+    parser.add_argument("--json", action="store_true")
+
+
+def _add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", choices=["list", "check", "prepare"])
+    parser.add_argument("what", nargs="?", metavar="PATH|NAME", help="what to check, or to download")
+    parser.add_argument("--root", type=_folder, default=os.environ.get("OODCAST_DATA"), help="default: $OODCAST_DATA")
+    parser.add_argument("--channels", type=int, default=3, help="for check")
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -32,11 +55,35 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     run.add_argument("--dry-run", action="store_true", help="check and describe the sweep, and write nothing")
     run.add_argument("--wait", action="store_true", help="under Slurm, follow the sweep to its end")
     run.add_argument("--pilot", action="store_true", help="time a short trial of each model, and size the packs")
-    run.add_argument("--only", action="append", default=[], metavar="KEY=VALUE", help="start only the matching trials")
+    score = command("score", "Add estimators to a finished sweep. Nothing is trained.")
+    score.add_argument("overrides", nargs="*", metavar="key=value", help="options.*, development, projnorm.*, cluster")
+    score.add_argument("--estimator", action="append", required=True, metavar="NAME|FILE.py:CLASS")
+    score.add_argument("--target", action="append", metavar="NAME", help="score only these targets")
+    score.add_argument("--out", type=_folder, metavar="DIR2", help="write here, and leave DIR as it is")
+    score.add_argument("--dry-run", action="store_true", help="check and describe the work, and write nothing")
+    score.add_argument("--wait", action="store_true", help="under Slurm, follow the work to its end")
+    for parser in (run, score):
+        parser.add_argument("--only", action="append", default=[], metavar="KEY=VALUE", help="only the matching trials")
 
     command("status", "Count trials, and group failures by cause.").add_argument("--json", action="store_true")
     command("cancel", "End this run's jobs. What is done stays.")
-    command("reduce", "Make the tables and the report from whatever is done.")
+    reduce = command("reduce", "Make the tables and the report from whatever is done, of one run or of several.")
+    reduce.add_argument("others", nargs="*", type=_folder, metavar="DIR", help="more runs, to merge with it")
+    reduce.add_argument("--out", type=_folder, metavar="DIR2", help="write here; a merge or a selection needs it")
+    reduce.add_argument("--estimator", action="append", metavar="NAME", help="only these rows")
+    reduce.add_argument("--target", action="append", metavar="NAME", help="only these targets")
+    reduce.add_argument("--rename", action="append", default=[], metavar="OLD=NEW", help="a name to display")
+    reduce.add_argument("--pdf", action="store_true", help="also write each figure as a vector PDF")
+    export = command("export", "Write one small archive that rebuilds every table and figure.")
+    export.add_argument("--anonymous", action="store_true", help="leave out user names, paths and accounts")
+    export.add_argument("--out", type=_folder, metavar="FILE.zip", help="default: DIR/export.zip")
+    publish = command("publish", "Send the results to Weights & Biases.")
+    publish.add_argument("--project", help="default: $WANDB_PROJECT, or oodcast")
+    publish.add_argument("--entity", help="default: $WANDB_ENTITY, or your own")
+    publish.add_argument("--offline", action="store_true", help="only write runs for a later `wandb sync`")
+    publish.add_argument("--max-runs", type=int, default=500, metavar="N", help="trials that get a run of their own")
+    _add_estimate(command("estimate", "Estimate a model's accuracy on images without labels.", on_run=False))
+    _add_data(command("data", "List, check or download data sets.", on_run=False))
     clean = command("clean", "Free disk space, and say what that rules out.")
     clean.add_argument("--weights", action="store_true", help="also delete trained weights")
     clean.add_argument("--dry-run", action="store_true", help="only say what would be deleted")
@@ -54,7 +101,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = argparse.Namespace(rest=rest) if name == "train" else commands[name].parse_intermixed_args(rest)
     try:
         return int(import_module(f"oodcast.harness.commands.{name}").main(arguments))
-    except (BadInput, WorkFailed, OSError) as error:
+    except (BadInput, WorkFailed, Damaged, OSError) as error:
         print(f"oodcast: {error}", file=sys.stderr)
         return 2 if isinstance(error, BadInput) else 1
     except KeyboardInterrupt:

@@ -27,3 +27,7 @@ def blame(subject: str) -> Iterator[None]:
         raise
     except Exception as error:  # Readers and users' own code can raise anything.
         raise BadInput(f"{subject}: {error if type(error) is ValueError else describe(error)}") from error
+
+
+class Unavailable(Exception):
+    """Stored work that a trial needs is gone. It fails the trial, and says nothing of the estimator that asked."""

@@ -1,5 +1,6 @@
 """One view of any net: pixels in, penultimate features and logits out."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,10 +23,17 @@ class Classifier(nn.Module):
     ) -> None:
         super().__init__()
         self.net = net
+        self.classes: list[int] | slice = slice(None)
         self.channels_last = channels_last and any(isinstance(layer, nn.Conv2d) for layer in net.modules())
         centre, spread = torch.tensor(mean).view(-1, 1, 1), torch.tensor(std).view(-1, 1, 1)
         self.register_buffer("gain", 1 / (255 * spread), persistent=False)
         self.register_buffer("offset", -centre / spread, persistent=False)
+
+    def restricted(self, classes: list[int] | None) -> "Classifier":
+        """The same net, giving the logits of some classes alone."""
+        view = copy.copy(self)
+        view.classes = classes or slice(None)
+        return view
 
     def normalise(self, images: Tensor) -> Tensor:
         inputs = images.to(self.gain.dtype, copy=True).mul_(self.gain).add_(self.offset)
@@ -34,7 +42,7 @@ class Classifier(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.net(self.normalise(images))
-        return logits
+        return logits[:, self.classes]
 
     def heads(self) -> list[nn.Module]:
         """The last layer: timm's classifier (a pair in distilled nets), or else the last `nn.Linear`."""
@@ -48,23 +56,27 @@ class Classifier(nn.Module):
         return linear[-1:]
 
     def outputs(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The features (n x d) that the last layer reads, and the logits (n x classes), from one pass."""
-        net: Any = self.net
-        if hasattr(net, "forward_features") and hasattr(net, "forward_head"):
-            maps = net.forward_features(self.normalise(images))
-            return net.forward_head(maps, pre_logits=True).flatten(1), net.forward_head(maps)
-        # The layer that runs last need not be the one that was declared last.
-        seen: dict[str, Tensor] = {}
-        hooks = [
-            layer.register_forward_pre_hook(lambda _, inputs: seen.update(features=inputs[0]))
-            for layer in net.modules()
-            if isinstance(layer, nn.Linear)
-        ]
-        try:
-            logits = self(images)
-        finally:
-            for hook in hooks:
-                hook.remove()
-        if not seen:
-            raise ValueError(f"{type(net).__name__} runs no nn.Linear layer whose input could be its features")
-        return seen["features"].flatten(1), logits
+        features, logits = features_and_logits(self.net, self.normalise(images))
+        return features, logits[:, self.classes]
+
+
+def features_and_logits(net: Any, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    """The features (n x d) that the last layer reads, and the logits (n x classes), from one pass."""
+    if hasattr(net, "forward_features") and hasattr(net, "forward_head"):
+        maps = net.forward_features(inputs)
+        return net.forward_head(maps, pre_logits=True).flatten(1), net.forward_head(maps)
+    # The layer that runs last need not be the one that was declared last.
+    seen: dict[str, Tensor] = {}
+    hooks = [
+        layer.register_forward_pre_hook(lambda _, given: seen.update(features=given[0]))
+        for layer in net.modules()
+        if isinstance(layer, nn.Linear)
+    ]
+    try:
+        logits = net(inputs)
+    finally:
+        for hook in hooks:
+            hook.remove()
+    if not seen:
+        raise ValueError(f"{type(net).__name__} runs no nn.Linear layer whose input could be its features")
+    return seen["features"].flatten(1), logits

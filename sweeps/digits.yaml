@@ -5,12 +5,15 @@ defaults:
   - model: lenet
 
 train:
-  epochs: 3
+  epochs: 2
   batch_size: 128
   lr: 0.02
 search:
   seeds: 3
-estimators: [hess_grad, hess_grad_unit, ac, doc, entropy_0.1, entropy_0.3, nuclear, cot, cot_gap, fid, projnorm]
+estimators: [all]
+options:
+  invariance: {views: 3}
+  atc_dist: {training_images: 10000}
 meta:
   sets: 100
 projnorm:

@@ -2,19 +2,22 @@
 
 import sys
 from argparse import Namespace
+from pathlib import Path
 
+from oodcast.harness.errors import BadInput
 from oodcast.harness.launch.status import failure_lines
-from oodcast.harness.reduce.run import Reduced, reduce_run
+from oodcast.harness.reduce.merge import merged, renamed, selected
+from oodcast.harness.reduce.run import Reduced, read_run, reduce_run, with_statistics
+from oodcast.harness.report.files import write_report
 from oodcast.harness.report.terminal import show
-from oodcast.harness.report.views import alignment_view, counts_line, leaderboard_view
+from oodcast.harness.report.views import alignment_view, counts_line, leaderboard_view, unlabelled_view
+from oodcast.harness.store.results import Results, load_results, save_results
 from oodcast.harness.store.run import Run
 
 
-def reduce_and_show(run: Run) -> Reduced:
-    reduced = reduce_run(run)
-    show(alignment_view(reduced.tables))
-    show(leaderboard_view(reduced.tables))
-    print(f"\n{counts_line(reduced.tables)}", flush=True)
+def reduce_and_show(run: Run, *, pdf: bool = False) -> Reduced:
+    reduced = reduce_run(run, pdf=pdf)
+    _show(reduced.tables)
     for line in failure_lines(run, reduced.status):
         print(line, file=sys.stderr)
     for damage in reduced.damaged:
@@ -23,5 +26,40 @@ def reduce_and_show(run: Run) -> Reduced:
     return reduced
 
 
+def tables_of(folder: Path) -> Results:
+    """Of a run as it stands, or of an unpacked export. Nothing is written."""
+    run = Run(folder)
+    return load_results(folder) if _holds_results_alone(run) else read_run(run).tables
+
+
 def main(arguments: Namespace) -> int:
-    return int(bool(reduce_and_show(Run(arguments.folder)).damaged))
+    out = Run(arguments.out or arguments.folder)
+    changed = arguments.others or arguments.estimator or arguments.target or arguments.rename
+    if changed and out.path in (arguments.folder, *arguments.others):
+        raise BadInput("a merge or a selection needs --out, a folder of its own")
+    if out.path == arguments.folder and not _holds_results_alone(out):
+        return int(bool(reduce_and_show(out, pdf=arguments.pdf).damaged))
+    if out.plan_file.exists():
+        raise BadInput(f"--out: {out.path} is a run folder, whose own tables would be lost")
+    if _holds_results_alone(out):
+        load_results(out.path)  # Only results of our own may be replaced.
+    else:
+        out.check_usable()
+    tables = merged({str(folder): tables_of(folder) for folder in (arguments.folder, *arguments.others)})
+    tables = selected(selected(tables, "estimator", arguments.estimator), "target", arguments.target)
+    tables = with_statistics(renamed(tables, arguments.rename))
+    save_results(out.results, tables, {})
+    write_report(out.path, tables, pdf=arguments.pdf)
+    _show(tables)
+    print(f"Report: {out.report}")
+    return 0
+
+
+def _holds_results_alone(run: Run) -> bool:
+    return run.results.exists() and not run.plan_file.exists()
+
+
+def _show(tables: Results) -> None:
+    for view in (alignment_view, leaderboard_view, unlabelled_view):
+        show(view(tables))
+    print(f"\n{counts_line(tables)}", flush=True)

@@ -1,5 +1,6 @@
 """`oodcast train`: one trial as a plain Hydra app, so that Hydra's own multirun and launchers work."""
 
+import atexit
 import os
 import sys
 import traceback
@@ -32,11 +33,12 @@ def train(config: DictConfig) -> float:
     """Give the training loss, for sweepers that want a number to minimise."""
     from submitit import JobEnvironment
 
-    from oodcast.harness.launch.rendezvous import join_ranks, pick_device
+    from oodcast.harness.launch.rendezvous import join_ranks
     from oodcast.harness.plan.build import make_plan
+    from oodcast.harness.store.labels import save_labels
     from oodcast.harness.store.records import read_summary
     from oodcast.harness.train.context import Context
-    from oodcast.harness.train.ranks import Ranks
+    from oodcast.harness.train.ranks import Ranks, pick_device
     from oodcast.harness.train.work import work_on
 
     settings = OmegaConf.masked_copy(config, [str(key) for key in config if key not in ("seed", "out")])
@@ -45,8 +47,10 @@ def train(config: DictConfig) -> float:
     assert isinstance(sweep, DictConfig)
     if sweep.search != OmegaConf.structured(SweepConfig).search or config.seed < 0:
         raise BadInput("`oodcast train` takes a seed of 0 or more and no search settings: use -m, or `oodcast run`")
-    prepared = make_plan("train", sweep, seeds=[config.seed])
-    plan, (trial,) = prepared.plan, prepared.plan.trials
+    plan, loader = make_plan("train", sweep, seeds=[config.seed])
+    if len(plan.trials) > 1:
+        raise BadInput("data.holdout: name the domain that this trial leaves out")
+    (trial,) = plan.trials
     home = Path(HydraConfig.get().runtime.output_dir)
     run = Run(Path(config.out).resolve() if config.out else home)
     ranks = join_ranks(JobEnvironment(), home) if "SUBMITIT_EXECUTOR" in os.environ else Ranks(pick_device(0))
@@ -54,14 +58,16 @@ def train(config: DictConfig) -> float:
         if ranks.leads and not run.plan_file.exists():
             run.check_usable()
             save_plan(run.plan_file, plan)
+        ranks.decide(lambda: save_labels(run, loader.sets.values()))
         if not ranks.decide(lambda: run.is_done(plan, trial)):
-            work_on(Context(run=run, plan=plan, ranks=ranks, read_set=prepared.sets.__getitem__), trial)
+            work_on(Context(run=run, plan=plan, ranks=ranks, read_images=lambda name: loader.sets[name].images), trial)
         summary = ranks.decide(lambda: read_summary(run.trial(trial).training))
     except Exception:
-        if ranks.size > 1 and not ranks.leads:
-            # Hydra's launcher reads rank 0's result alone. Ending this process makes that rank fail too.
+        if ranks.size > 1:
+            # Hydra's launcher keeps the error to itself and reads rank 0's result alone. Once it has saved this
+            # rank's, end abruptly: the other ranks then fail too, and so does the job in Slurm.
             traceback.print_exc()
-            os._exit(1)
+            atexit.register(os._exit, 1)
         raise
     print(f"{summary.status}: training loss {summary.train_loss:.4g}, in {run.trial(trial).path}")
     return summary.train_loss
@@ -76,6 +82,7 @@ def _for_hydra(argument: str) -> str:
 def main(arguments: Namespace) -> int:
     sys.argv = ["oodcast train", *map(_for_hydra, arguments.rest)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Else Hydra prints every error itself and exits with 1.
+    os.environ.setdefault("SLURM_WAIT", "120")  # srun ends ranks that still wait for a failed one, as NCCL's do.
     with key_errors():
         hydra.main(config_path="pkg://oodcast.sweeps", config_name="_train", version_base="1.3")(train)()
     return 0

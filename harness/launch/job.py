@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 import sys
 import threading
 import time
@@ -63,13 +62,15 @@ class Job:
         threads = str(self.order.threads or os.environ.get("SLURM_CPUS_PER_TASK") or 1)
         os.environ.update(OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads, OPENBLAS_NUM_THREADS=threads)
         from oodcast.harness.launch.rendezvous import join_ranks
-        from oodcast.harness.store.tensors import cached_set
+        from oodcast.harness.store.tensors import cached_images
         from oodcast.harness.train.context import Context
 
         run, plan = self.launch.run, from_snapshot(self.launch.plan, self.order.snapshot)
         ranks = join_ranks(self.environment, self.launch.path)
         print(f"rank {ranks.rank} of {ranks.size} on {ranks.device}, {threads} threads", flush=True)
-        return Context(run=run, plan=plan, ranks=ranks, read_set=partial(cached_set, run.cache(plan)), stop=self.stop)
+        return Context(
+            run=run, plan=plan, ranks=ranks, read_images=partial(cached_images, run.cache(plan.store)), stop=self.stop
+        )
 
     def run(self) -> None:
         context = self.open_context()
@@ -123,5 +124,7 @@ class Job:
         with suppress(OSError):
             sys.stdout.flush()
         if requeue and self.on_slurm:
-            subprocess.run(["scontrol", "requeue", self.environment.job_id], check=False)
+            # The batch script does it, because a job in a container has no scontrol.
+            with suppress(OSError):
+                (self.launch.path / f"requeue-{os.environ['SLURM_JOB_ID']}").write_text(self.environment.job_id)
         os._exit(status)

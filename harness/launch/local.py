@@ -1,6 +1,7 @@
 """Jobs on this machine, through submitit's local executor."""
 
 import os
+import signal
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -87,7 +88,7 @@ class LocalJobs:
         while any(map(_tasks, self.jobs.values())) and time.monotonic() < deadline:
             time.sleep(0.05)
         for job in self.jobs.values():
-            job.cancel()
+            _kill(job)
 
     def _submit(self, slot: int) -> None:
         ranks = self.launch.plan.tasks_per_node
@@ -97,7 +98,12 @@ class LocalJobs:
         order = Order(self.launch.path, self.snapshot, [trial.id for trial in self.packs[slot]], self.machine.threads)
         self.failures_at_start[slot], self.tasks_seen[slot] = self._failures(slot), 0
         with environment_variables(**job_environment(self.snapshot, os.environ.get("PYTHONPATH", ""))):
-            self.jobs[slot] = executor.submit(run_on_gpus, order, gpus)
+            # The job inherits this. On Ctrl-C, submitit would kill the ranks before they can save a checkpoint.
+            handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            try:
+                self.jobs[slot] = executor.submit(run_on_gpus, order, gpus)
+            finally:
+                signal.signal(signal.SIGINT, handler)
 
     def _failures(self, slot: int) -> int:
         return len(self.launch.failure_files().keys() & {trial.id for trial in self.packs[slot]})
@@ -106,7 +112,7 @@ class LocalJobs:
         """NCCL would wait for the missing rank for hours."""
         tasks = _tasks(job)
         if len(tasks) < self.tasks_seen[slot]:
-            job.cancel()
+            _kill(job)
         self.tasks_seen[slot] = len(tasks)
 
 
@@ -124,3 +130,9 @@ def _tasks(job: submitit.Job[Any]) -> list[psutil.Process]:
                 task for task in psutil.Process(int(job.job_id)).children() if task.status() != psutil.STATUS_ZOMBIE
             ]
     return []
+
+
+def _kill(job: submitit.Job[Any]) -> None:
+    for task in _tasks(job):
+        with suppress(psutil.NoSuchProcess):
+            task.kill()

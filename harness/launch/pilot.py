@@ -23,6 +23,7 @@ def run_pilot(run: Run, plan: Plan, snapshot: Path) -> None:
     if not read_status(pilot, short).live:
         shutil.rmtree(pilot.path, ignore_errors=True)
     save_plan(pilot.plan_file, short)
+    shutil.copytree(run.path / "labels", pilot.path / "labels", dirs_exist_ok=True)
     launch, trials = claim_what_is_left(pilot, short, short.trials)
     if launch:
         start(launch, trials, snapshot)
@@ -45,7 +46,7 @@ def _shortened(run: Run, plan: Plan) -> Plan:
     config = copy.deepcopy(plan.config)
     config["meta"]["sets"] = META_SETS
     config["search"]["asha"]["metric"] = None
-    config["store"]["cache"] = str(run.cache(plan))
+    config["store"]["cache"] = str(run.cache(plan.store))
     # Each job first runs a twin of its trial, which pays for the imports and the data.
     config["cluster"].update(pack_size=2, array_parallelism=len(trials) if plan.cluster["kind"] == "slurm" else 1)
     trials = [replace(trial, id=digest(trial.id, "twin")) for trial in trials] + trials

@@ -6,27 +6,16 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
-import torch
 import torch.distributed as dist
 from submitit import JobEnvironment
 from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 from oodcast.harness.store.files import read_json, write_json
-from oodcast.harness.train.ranks import Ranks
+from oodcast.harness.train.ranks import Ranks, pick_device
 
 MEETING = timedelta(minutes=10)
 PATIENCE = timedelta(hours=12)
 """Ranks score their shares of the meta-sets without a word between them, which can take hours."""
-
-
-def pick_device(local_rank: int) -> torch.device:
-    """One of the GPUs that the job was given. CUDA_VISIBLE_DEVICES stays as Slurm set it."""
-    if not torch.cuda.is_available():
-        torch.set_flush_denormal(True)  # Weights that decay to nothing would make each step many times slower.
-        return torch.device("cpu")
-    device = torch.device("cuda", local_rank % torch.cuda.device_count())
-    torch.cuda.set_device(device)
-    return device
 
 
 def join_ranks(job: JobEnvironment, folder: Path) -> Ranks:

@@ -5,6 +5,7 @@ import math
 import re
 import shlex
 import shutil
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +44,19 @@ def resources(plan: Plan) -> dict[str, Any]:
 def job_count(plan: Plan, trials: int, pack_size: int | None) -> int:
     """Without a pack size, as many jobs as may run at once: more would only wait, and start up again."""
     count = math.ceil(trials / pack_size) if pack_size else min(trials, plan.cluster["array_parallelism"])
-    if shutil.which("scontrol"):
-        limits = dict(
-            re.findall(r"^(MaxArraySize|MaxJobCount)\s*=\s*(\d+)", slurm_command("scontrol", "show", "config"), re.M)
-        )
+    limits = dict(re.findall(r"^(MaxArraySize|MaxJobCount)\s*=\s*(\d+)", _ask("scontrol", "show", "config"), re.M))
+    if limits:
         count = min(count, max(1, int(limits["MaxArraySize"])), max(1, int(limits["MaxJobCount"]) // 2))
     return count
+
+
+@cache
+def _ask(*command: str) -> str:
+    """A fact about the site, or nothing away from it, where a dry run should still work."""
+    try:
+        return slurm_command(*command)
+    except (WorkFailed, FileNotFoundError):
+        return ""
 
 
 def check_slurm(run: Run) -> None:
@@ -118,6 +126,12 @@ def executor_for(
         signal_delay_s=signal_delay(cluster),
         stderr_to_stdout=True,
         setup=[*(cluster["setup"] or []), *exports],
+        teardown=[
+            "status=$?",
+            f"note={shlex.quote(str(launch.path))}/requeue-$SLURM_JOB_ID",
+            'if [ -f "$note" ]; then job=$(cat "$note"); rm "$note"; scontrol requeue "$job"; fi',
+            "exit $status",
+        ],
         srun_args=["--kill-on-bad-exit=1", *cluster["srun_args"]],
         additional_parameters={"requeue": True} | extra,
     )
@@ -131,9 +145,7 @@ def reduce_job(run: Run) -> None:
 
 
 def _has_gpus(partition: str | None) -> bool:
-    if not shutil.which("sinfo"):
-        return False
-    rows = [line.split(maxsplit=1) for line in slurm_command("sinfo", "--noheader", "--format=%P %G").splitlines()]
+    rows = [line.split(maxsplit=1) for line in _ask("sinfo", "--noheader", "--format=%P %G").splitlines()]
     chosen = (partition or "").split(",")
     return any(
         "gpu" in gres for name, gres in rows if (name.rstrip("*") in chosen if partition else name.endswith("*"))

@@ -28,8 +28,11 @@ def _copy_of(reference: str) -> Path:
 def read_code(plan: Plan) -> dict[Path, bytes]:
     """oodcast and the user's own files, by their place in a snapshot."""
     places = {"oodcast" / file.relative_to(PACKAGE): file for file in package_files()}
-    references = [setup.model.name for setup in plan.setups] + [info.reference for info in plan.estimators]
-    for reference in filter(is_user_code, references):
+    references = [setup.model.name for setup in plan.setups] + [
+        info.reference for info in plan.estimators if info.runnable
+    ]
+    # A model's file may be on a co-author's machine alone. Scoring stored logits does without it.
+    for reference in (each for each in references if is_user_code(each) and split_reference(each)[0].is_file()):
         file, _ = split_reference(reference)
         places |= {_copy_of(reference).parent / each.relative_to(file.parent): each for each in user_files(file)}
     return {place: source(file) for place, file in sorted(places.items())}

@@ -3,44 +3,42 @@
 import copy
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from omegaconf import DictConfig
 
-from oodcast.datasets import ImageSet
 from oodcast.harness.code import digest, package_version
 from oodcast.harness.errors import BadInput
 from oodcast.harness.plan.compose import checked
 from oodcast.harness.plan.data import SuiteLoader
-from oodcast.harness.plan.estimators import describe_estimators, scoring_version
+from oodcast.harness.plan.estimators import describe_estimators, options_key, scoring_version
 from oodcast.harness.plan.model import Plan, Setup, Suite, Trial, recipe_of
-from oodcast.harness.plan.paths import absolute
+from oodcast.harness.plan.paths import absolute, absolute_data
 from oodcast.harness.plan.schema import DataConfig, ModelConfig
 from oodcast.harness.plan.search import search_points
 from oodcast.harness.plan.setups import describe_setup, setup_version
+from oodcast.harness.store.run import Run
 
-TRAINING_CODE = ("models/*.py", "datasets/augment.py", "harness/train/nets.py", "harness/train/trainer.py")
-
-
-@dataclass(frozen=True)
-class Prepared:
-    plan: Plan
-    sets: dict[str, ImageSet]
-    """By fingerprint."""
-    warnings: list[str]
+TRAINING_CODE = (
+    "models/*.py",
+    "datasets/augment.py",
+    *(f"harness/train/{name}.py" for name in ("nets", "optimizer", "ranks", "trainer")),
+)
 
 
 def make_plan(
-    name: str, composed: DictConfig, *, download: bool = True, seeds: Sequence[int] | None = None
-) -> Prepared:
+    name: str, composed: DictConfig, run: Run | None = None, *, download: bool = True, seeds: Sequence[int] = ()
+) -> tuple[Plan, SuiteLoader]:
+    """The plan, and the loader that holds its data. What `run` has cached is not decoded again."""
     sweep = checked(composed)
-    sweep.data.root = sweep.data.root and absolute(sweep.data.root)
     sweep.store.cache = sweep.store.cache and absolute(sweep.store.cache)
-    config = asdict(sweep)
+    config = asdict(sweep) | {"data": absolute_data(asdict(sweep.data))}
     points = search_points(composed, sweep.search)
     estimators = describe_estimators(sweep.estimators, config)
-    setups = _Setups(config, SuiteLoader(sweep.meta), download)
+    setups = _Setups(config, SuiteLoader(sweep.meta, run.cache(sweep.store) if run else None), download)
+    if holdouts := [] if "data.holdout" in points[0] else setups.loader.holdouts(data_of(config, points[0])):
+        points = [point | {"data.holdout": domain} for domain in holdouts for point in points]
     code = package_version(*TRAINING_CODE)
     trials: dict[str, Trial] = {}
     # Seed by seed, so that an unfinished sweep already covers its whole grid.
@@ -63,7 +61,7 @@ def make_plan(
     )
     plan = plan.with_estimators(estimators, scoring_version())
     check_plan(plan)
-    return Prepared(plan, setups.loader.sets, list(dict.fromkeys(setups.loader.warnings)))
+    return plan, setups.loader
 
 
 class _Setups:
@@ -84,7 +82,7 @@ class _Setups:
         return self._known[key]
 
     def _add(self, point: dict[str, Any]) -> tuple[int, str]:
-        data = DataConfig(**swept(self.config, "data", point))
+        data = data_of(self.config, point)
         index = self._suites.setdefault(repr(data), len(self.suites))
         if index == len(self.suites):
             self.suites.append(self.loader.load(data))
@@ -99,7 +97,11 @@ class _Setups:
 
 
 def _names_a_variant(key: str) -> bool:
-    return key.startswith("model.") and key != "model.name"
+    return key.startswith("model.") and key not in ("model.name", "model.checkpoint")
+
+
+def data_of(config: dict[str, Any], settings: dict[str, Any]) -> DataConfig:
+    return DataConfig(**absolute_data(swept(config, "data", settings)))
 
 
 def swept(config: dict[str, Any], section: str, settings: dict[str, Any]) -> dict[str, Any]:
@@ -121,8 +123,13 @@ def check_plan(plan: Plan) -> None:
     if cluster["kind"] == "local" and cluster["nodes"] > 1:
         raise BadInput("cluster.nodes: more than one node needs cluster=slurm")
     ranks = cluster["nodes"] * plan.tasks_per_node
+    if unused := plan.config["options"].keys() - {options_key(info.reference) for info in plan.estimators}:
+        raise BadInput(f"options.{unused.pop()}: there is no estimator of that name or class in this sweep")
+    names = {target.name for suite in plan.suites for target in suite.targets}
+    if (development := set(plan.config["development"])) and not development < names:
+        raise BadInput(f"development must name some but not all of the targets: {', '.join(sorted(names))}")
     for suite in plan.suites:
-        if suite.validation is None and plan.estimators and suite.targets:
+        if plan.estimators and any(suite.views[target.view].validation is None for target in suite.targets):
             raise BadInput("estimators need a validation set: raise data.validation, or set estimators=[]")
         if suite.validation is None and plan.asha.metric == "validation_accuracy":
             raise BadInput("search.asha.metric=validation_accuracy needs a validation set: raise data.validation")

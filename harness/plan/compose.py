@@ -15,13 +15,13 @@ from hydra_plugins.hydra_submitit_launcher.config import SlurmQueueConf
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from oodcast.harness.code import PACKAGE
+from oodcast.harness.code import PACKAGE, is_user_code
 from oodcast.harness.errors import BadInput, blame
 from oodcast.harness.plan.schema import SweepConfig, check_bounds, setting
 
 SWEEPS = PACKAGE / "sweeps"
 GROUPS = ("data", "model", "cluster")
-TEXT_KEYS = ("data.root", "data.source", "data.corrupt", "store.cache")
+TEXT_KEYS = ("data.root", "data.source", "data.corrupt", "data.holdout", "model.checkpoint", "store.cache")
 """Paths, which are taken as typed: a comma or a # in one means nothing."""
 
 
@@ -59,26 +59,28 @@ def built_in(group: str = "") -> list[str]:
 
 def compose_sweep(sweep: str, overrides: Sequence[str]) -> DictConfig:
     """`sweep` is a built-in name or a YAML file."""
-    pairs = [_split(override) for override in overrides]
-    choices = {key: value for key, value in pairs if key in GROUPS and value in built_in(key)}
     with key_errors():
-        config = _compose(sweep, choices)
-        for free in (
-            config.search.grid,
-            config.search.random,
-            config.model.options,
-            config.cluster.additional_parameters,
-        ):
-            OmegaConf.set_struct(free, False)  # These take any key, with no + in front.
+        return apply_overrides(_compose(sweep, _choices(overrides)), overrides)
+
+
+def apply_overrides(config: DictConfig, overrides: Sequence[str]) -> DictConfig:
+    choices = _choices(overrides)
+    with key_errors():
+        for free in ("search.grid", "search.random", "model.options", "options", "cluster.additional_parameters"):
+            OmegaConf.set_struct(OmegaConf.select(config, free), False)  # These take any key, with no + in front.
         for group, choice in choices.items():
             # A choice on the command line wins over what the sweep's own file says of that group.
             content = _load(SWEEPS / group / f"{choice}.yaml")
             for key, value in flatten(content.get(group, content), f"{group}.").items():
                 _set(config, key, value)
-        for key, value in pairs:
+        for key, value in map(_split, overrides):
             if choices.get(key) != value:
                 override(config, key, value)
     return config
+
+
+def _choices(overrides: Sequence[str]) -> dict[str, str]:
+    return {key: value for key, value in map(_split, overrides) if key in GROUPS and value in built_in(key)}
 
 
 def checked(config: DictConfig) -> RunConfig:
@@ -91,7 +93,9 @@ def checked(config: DictConfig) -> RunConfig:
 def override(config: DictConfig, key: str, text: str) -> None:
     """Set a value. Hydra's own grammar is not used for values, since it refuses accents and more in a path."""
     key = axis_key(key)
-    if key == "cluster" and text.endswith((".yaml", ".yml")):
+    if key == "data" and is_user_code(text):
+        _set(config, "data.source", text)
+    elif key == "cluster" and text.endswith((".yaml", ".yml")):
         config.cluster.merge_with(_launcher_settings(Path(text)))
     elif key in GROUPS:
         raise BadInput(f"{key}={text}: there is no such choice; there are: {', '.join(built_in(key))}")
@@ -142,7 +146,8 @@ def _read_sweep(sweep: str, folder: Path, depth: int = 0) -> tuple[dict[str, str
     file = SWEEPS / f"{sweep}.yaml" if sweep in built_in() else folder / sweep
     if not file.is_file():
         raise BadInput(f"{sweep} is neither a YAML file nor a built-in sweep ({', '.join(built_in())})")
-    own, groups, layers = _load(file), {}, []
+    groups: dict[str, str] = {}
+    own, layers = _load(file), list[dict[str, Any]]()
     defaults = own.pop("defaults", [])
     if not isinstance(defaults, list) or depth > 10:
         raise BadInput(f"{file}: defaults must be a list, and must not lead back to this file")

@@ -1,57 +1,131 @@
 """From the `data` settings to checked sets of images."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from torch import Tensor
 
-from oodcast.datasets import ImageSet, catalog
-from oodcast.harness.code import digest, package_version
+from oodcast.datasets import ImageSet, Shape, load
+from oodcast.datasets.imageset import joined
+from oodcast.datasets.loading import marked, split_marker
+from oodcast.datasets.published import COMMON_CORRUPTIONS
+from oodcast.datasets.readers import from_dataset
+from oodcast.harness.code import digest, is_user_code, load_user_object, package_version, split_reference
 from oodcast.harness.errors import BadInput, blame
-from oodcast.harness.plan.model import SetInfo, Suite
+from oodcast.harness.plan.model import SetInfo, Suite, View
 from oodcast.harness.plan.schema import DataConfig, MetaConfig
+from oodcast.harness.store import tensors
+from oodcast.harness.store.files import Damaged
 
 MAX_VALIDATION = 10_000
+SPLIT_NAMES = {"val", "valid", "validation", "test"}
+
+
+def shape_of(data: DataConfig) -> Shape:
+    return Shape(data.size, data.channels, data.crop, data.interpolation)
 
 
 class SuiteLoader:
-    """Reads each set once, however many suites use it."""
+    """Reads each set once, however many suites use it. It writes nothing: `save` does, once the plan holds."""
 
-    def __init__(self, meta: MetaConfig) -> None:
-        self.meta = meta
+    def __init__(self, meta: MetaConfig, cache: Path | None) -> None:
+        self.meta, self.cache = meta, cache
         self.sets: dict[str, ImageSet] = {}
         """By fingerprint."""
         self.warnings: list[str] = []
-        self._read: dict[tuple[object, ...], ImageSet] = {}
+        self._read: dict[tuple[object, ...], list[ImageSet]] = {}
+        self._decoded: dict[str, dict[str, Any]] = {}
+
+    def holdouts(self, data: DataConfig) -> list[str]:
+        """The domains to leave out in turn, when the source has several and nothing else is a target."""
+        if data.holdout or data.targets or data.corruptions:
+            return []
+        domains = self.read("data.source", data.source, data)
+        return [domain.name for domain in domains] if len(domains) > 1 else []
 
     def load(self, data: DataConfig) -> Suite:
-        with blame("data.source"):
-            source = self._read_set(data.source, data)
-        if data.per_class:
-            source = source.per_class(data.per_class, data.seed)
+        source, held_out = self._source(data)
         train, validation = source.split(min(data.validation, MAX_VALIDATION / len(source)), data.seed)
         validation = replace(validation, name="validation")
-        targets = self._targets(data, source.classes)
+        targets = self._targets(data, held_out)
         names = [target.name for target in targets]
         if twice := [name for name in names if names.count(name) > 1]:
             raise BadInput(f"data.targets: two targets are named {twice[0]!r}")
-        for other in (validation, *targets):
-            if shared := np.isin(other.digests, train.digests).sum():
-                self.warnings.append(f"{shared:,} of the {len(other):,} images of {other.name} are also trained on")
-        held = self._keep(validation) if len(validation) else None
-        return Suite(
-            train=self._keep(train),
-            validation=held,
-            targets=[self._keep(target) for target in targets],
-            classes=list(source.classes),
-            size=data.size,
-            channels=data.channels,
-            meta_fingerprint=digest(vars(self.meta), held and held.fingerprint, package_version("datasets/meta.py")),
-        )
+        self._warn_of_copies(train, validation, targets)
+        views, infos = [self._view(validation, None)], []
+        for given in targets:
+            with blame("data.targets"):
+                target = given.with_classes(source.classes)
+            mask = target.labels.unique().tolist() if target.declares_classes else None
+            if mask and len(mask) < 2:
+                raise BadInput(f"data.targets: {target.name} is masked to one class, on which every net is right")
+            if mask not in [view.mask for view in views]:
+                views.append(self._view(validation, mask))
+            index = [view.mask for view in views].index(mask)
+            infos.append(self._keep(target.only_classes(mask) if mask else target, index))
+        shape = asdict(shape_of(data))
+        return Suite(train=self._keep(train), views=views, targets=infos, classes=list(source.classes), **shape)
 
-    def _targets(self, data: DataConfig, classes: tuple[str, ...]) -> list[ImageSet]:
-        with blame("data.targets"):
-            targets = [self._read_set(reference, data).with_classes(classes) for reference in data.targets]
+    def read(self, key: str, reference: str, data: DataConfig) -> list[ImageSet]:
+        shape = shape_of(data)
+        known = (reference, data.root, shape)
+        if known not in self._read:
+            marker, rest = split_marker(reference)
+            with blame(f"{key} ({reference})"):
+                if is_user_code(rest):
+                    made = load_user_object(rest)
+                    images = replace(
+                        from_dataset(made() if callable(made) else made, shape), name=split_reference(rest)[1]
+                    )
+                    self._read[known] = [marked(images, marker).shuffled()]
+                else:
+                    self._read[known] = load(reference, Path(data.root) if data.root else None, shape, self._memo)
+        return self._read[known]
+
+    def cache_bytes(self) -> int:
+        held = [each.images for each in self.sets.values()] + [each.get("images") for each in self._decoded.values()]
+        return sum(images.nbytes for images in held if isinstance(images, Tensor))
+
+    def save(self, cache: Path) -> None:
+        """Jobs read the cache and not the original files, so data that changes later cannot reach them."""
+        for key, content in self._decoded.items():
+            tensors.save(cache / f"decoded-{key}.pt", content)
+        for images in self.sets.values():
+            tensors.cache_set(cache, images)
+
+    def _memo(self, key: str, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        if self.cache and (file := self.cache / f"decoded-{key}.pt").exists():
+            try:
+                return dict(tensors.load(file, mmap=True))
+            except Damaged as damage:
+                self.warnings.append(f"{damage}, and is made again")
+        return self._decoded.setdefault(key, make())
+
+    def _source(self, data: DataConfig) -> tuple[ImageSet, list[ImageSet]]:
+        domains = self.read("data.source", data.source, data)
+        names = [domain.name for domain in domains]
+        if len(names) > 1 and {name.casefold() for name in names} & SPLIT_NAMES:
+            raise BadInput(
+                f"data.source holds the splits {', '.join(names)}: name the training one, and the test one as a target"
+            )
+        if data.holdout and (data.holdout not in names or len(names) < 2):
+            raise BadInput(f"data.holdout: {data.holdout!r} is not one of several domains ({', '.join(names)})")
+        source = joined([domain for domain in domains if domain.name != data.holdout])
+        if len(source.classes) < 2:
+            raise BadInput(
+                f"data.source needs labelled images of at least 2 classes, and {data.source} has {len(source.classes)}"
+            )
+        with blame("data.classes"):
+            source = source.with_classes(data.classes or source.classes)
+        source = source.shuffled() if len(domains) > 1 else source
+        held_out = [domain for domain in domains if domain.name == data.holdout]
+        return source.per_class(data.per_class, data.seed) if data.per_class else source, held_out
+
+    def _targets(self, data: DataConfig, held_out: list[ImageSet]) -> list[ImageSet]:
+        targets = held_out + [each for reference in data.targets for each in self.read("data.targets", reference, data)]
         if not data.corruptions:
             return targets
         if data.corrupt is None:
@@ -60,24 +134,33 @@ class SuiteLoader:
             raise BadInput(f"data.severities must be a list of numbers from 1 to 5, not {data.severities}")
         from oodcast.datasets.corruptions import corrupt  # torchvision is slow to import
 
-        with blame("data.corrupt"):
-            clean = self._read_set(data.corrupt, data).with_classes(classes)
+        clean = joined(self.read("data.corrupt", data.corrupt, data))
+        kinds = [kind for name in data.corruptions for kind in (COMMON_CORRUPTIONS if name == "common" else [name])]
         with blame("data.corruptions"):
-            return targets + [corrupt(clean, kind, level) for kind in data.corruptions for level in data.severities]
+            return targets + [corrupt(clean, kind, level, self._memo) for kind in kinds for level in data.severities]
 
-    def _read_set(self, reference: str, data: DataConfig) -> ImageSet:
-        key = (reference, data.root, data.size, data.channels)
-        if key not in self._read:
-            images = catalog.load(reference, Path(data.root) if data.root else None)
-            self._read[key] = images.resized(data.size, data.channels).shuffled()
-        return self._read[key]
+    def _warn_of_copies(self, train: ImageSet, validation: ImageSet, targets: list[ImageSet]) -> None:
+        pairs = [(other, train, "trained on") for other in (validation, *targets)]
+        for other, base, role in pairs + [(target, validation, "in the validation set") for target in targets]:
+            if shared := np.isin(other.digests, base.digests).sum():
+                self.warnings.append(f"{shared:,} of the {len(other):,} images of {other.name} are also {role}")
 
-    def _keep(self, images: ImageSet) -> SetInfo:
+    def _view(self, validation: ImageSet, mask: list[int] | None) -> View:
+        validation = validation.only_classes(mask) if mask and len(validation) else validation
+        held = self._keep(validation) if len(validation) else None
+        code = package_version("datasets/meta.py", "datasets/pool.py")
+        return View(
+            validation=held, mask=mask, meta_fingerprint=digest(vars(self.meta), held and held.fingerprint, code)
+        )
+
+    def _keep(self, images: ImageSet, view: int = 0) -> SetInfo:
         self.sets[images.fingerprint] = images
         return SetInfo(
             name=images.name,
             fingerprint=images.fingerprint,
             images=len(images),
+            labelled=bool(images.classes),
             synthetic=images.synthetic,
             partial=images.partial,
+            view=view,
         )

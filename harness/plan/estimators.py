@@ -1,51 +1,102 @@
 """From estimators' names to versioned descriptions."""
 
 import inspect
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from oodcast.estimators import Score
-from oodcast.harness.code import code_version, digest, is_user_code, package_version, user_version
+from oodcast.estimators import Estimator, Score
+from oodcast.estimators.base import NEEDS
+from oodcast.estimators.registry import BUILT_IN, find_estimator, split_variants
+from oodcast.harness.code import code_version, digest, is_user_code, package_version, split_reference, user_version
 from oodcast.harness.errors import BadInput, blame
 from oodcast.harness.plan.model import EstimatorInfo
 from oodcast.harness.plan.paths import absolute_code
 from oodcast.harness.score.methods import build_method
 
-NEEDS = {"logits", "features", "net"}
+EVERYTHING = [
+    *BUILT_IN,
+    *(f"{name}+ts" for name in ("ac", "doc", "atc_mc", "atc_ne", "cot", "cott")),
+    "ac+reg",
+    "cot+reg",
+]
+"""What `all` means in a sweep."""
 
 
 def scoring_version() -> str:
-    return package_version("estimators/base.py", "estimators/regression.py", "harness/score/*.py")
+    shared = (f"estimators/{name}.py" for name in ("base", "regression", "variants"))
+    return package_version(*shared, "harness/score/*.py")
 
 
 def describe_estimators(references: Sequence[str], config: dict[str, Any]) -> list[EstimatorInfo]:
-    described = [_describe(absolute_code(reference), config) for reference in dict.fromkeys(references)]
+    expanded = dict.fromkeys(each for name in references for each in (EVERYTHING if name == "all" else [name]))
+    with blame("estimators"):
+        described = [info for reference in expanded for info in _rows(absolute_code(reference), config)]
     names = [estimator.name for estimator in described]
     if twice := [name for name in names if names.count(name) > 1]:
         raise BadInput(f"estimators: two of them are named {twice[0]!r}")
     return described
 
 
-def _describe(reference: str, config: dict[str, Any]) -> EstimatorInfo:
-    options = dict(config["projnorm"]) if reference == "projnorm" else {}
-    with blame("estimators"):
-        method = build_method(reference, options)
-        if unknown := set(method.needs) - NEEDS:
-            raise ValueError(f"{method.name} needs {unknown.pop()!r}, which is none of {', '.join(sorted(NEEDS))}")
-        code = user_version(reference) if is_user_code(reference) else _class_version(type(method))
+def options_key(reference: str) -> str:
+    """Under `options`, a built-in estimator goes by its name, and one in a file by its class."""
+    base, _ = split_variants(reference)
+    return split_reference(base)[1] if is_user_code(base) else base
+
+
+def _rows(reference: str, config: dict[str, Any]) -> Iterator[EstimatorInfo]:
+    """A parameter that is given a list makes a row for each value."""
+    key = options_key(reference)
+    options = (config["projnorm"] if key == "projnorm" else {}) | config["options"].get(key, {})
+    swept = {name: values for name, values in options.items() if isinstance(values, list)}
+    for values in itertools.product(*swept.values()):
+        chosen = dict(zip(swept, values, strict=True))
+        info = describe(reference, options | chosen)
+        suffix = ", ".join(f"{name}={value}" for name, value in chosen.items())
+        yield replace(info, name=f"{info.name}({suffix})") if chosen else info
+
+
+def describe(reference: str, options: dict[str, Any]) -> EstimatorInfo:
+    method = build_method(reference, options)
+    if unknown := set(method.needs) - NEEDS.keys():
+        raise ValueError(f"{method.name} needs {unknown.pop()!r}, which is none of {', '.join(sorted(NEEDS))}")
     return EstimatorInfo(
         name=method.name,
+        family=method.name,
         reference=reference,
         options=options,
-        version=digest(method.name, code, options, scoring_version()),
-        regressed=isinstance(method, Score),
+        version=_version(reference, options),
+        kind="direct" if isinstance(method, Estimator) else "score" if isinstance(method, Score) else "sweep",
         needs=list(method.needs),
         columns=list(getattr(method, "columns", ())),
         reduced=method.reduced,
     )
 
 
-def _class_version(kind: type) -> str:
-    own = [base for base in kind.__mro__ if base.__module__.startswith("oodcast.")]
-    return code_version({Path(inspect.getfile(base)) for base in own})
+def as_of_now(info: EstimatorInfo) -> EstimatorInfo:
+    """A row of an earlier plan. It is run only while its code is as it was. Its file is hashed, and not executed."""
+    try:
+        return replace(info, runnable=_version(info.reference, info.options) == info.version)
+    except (OSError, SyntaxError, ValueError, ImportError):
+        return replace(info, runnable=False)
+
+
+def _version(reference: str, options: dict[str, Any]) -> str:
+    base, variants = split_variants(reference)
+    return digest(options_key(reference), variants, _code(base), options, scoring_version())
+
+
+def _code(base: str) -> str:
+    """The version of the estimator's file, and of the files of its package from which it takes a name."""
+    if is_user_code(base):
+        return user_version(base)
+    found = find_estimator(base)
+    module = inspect.getmodule(getattr(found, "func", found))
+    assert module is not None
+    used = {module, *map(inspect.getmodule, vars(module).values())}
+    package = module.__name__.partition(".")[0]
+    return code_version(
+        Path(inspect.getfile(each)) for each in used if each and each.__name__.partition(".")[0] == package
+    )

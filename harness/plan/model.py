@@ -12,8 +12,20 @@ class SetInfo:
     name: str
     fingerprint: str
     images: int
+    labelled: bool
     synthetic: bool
     partial: bool
+    view: int
+    """For a target, a position in its suite's views."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """The source as estimators meet it. For a target that declares its classes, it has those classes alone."""
+
+    validation: SetInfo | None
+    mask: list[int] | None
+    meta_fingerprint: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,16 +33,22 @@ class Suite:
     """A source with its targets."""
 
     train: SetInfo
-    validation: SetInfo | None
+    views: list[View]
+    """The first has all classes."""
     targets: list[SetInfo]
     classes: list[str]
     size: int
     channels: int
-    meta_fingerprint: str
+    crop: float | None
+    interpolation: str
+
+    @property
+    def validation(self) -> SetInfo | None:
+        return self.views[0].validation
 
     @property
     def evaluated(self) -> list[SetInfo]:
-        return [self.validation, *self.targets] if self.validation else self.targets
+        return [view.validation for view in self.views if view.validation] + self.targets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,10 +58,27 @@ class EstimatorInfo:
     """A built-in name or `FILE.py:CLASS`."""
     options: dict[str, Any]
     version: str
-    regressed: bool
+    kind: str
+    """`direct`, `score`, or `sweep` for one that compares the sweep's models in the reducer."""
     needs: list[str]
     columns: list[str]
     reduced: str
+    family: str
+    """The name without its swept parameters."""
+    targets: list[str] | None = None
+    """If it is limited to some."""
+    added: bool = False
+    """Whether `oodcast score` added it."""
+    runnable: bool = True
+    """False when its code has since changed or gone, so that only its stored results are used."""
+
+    @property
+    def regressed(self) -> bool:
+        return self.kind == "score"
+
+    def covers(self, target: SetInfo) -> bool:
+        """Whether a trial's job makes this estimate."""
+        return self.kind != "sweep" and (self.targets is None or target.name in self.targets)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +92,9 @@ class Setup:
     mean: list[float]
     std: list[float]
     parameters: int
+    code: str
+    """The name of a built-in model, or the version of a user's file."""
+    checkpoint_digest: str
     suite: int
 
 
@@ -112,13 +150,13 @@ class Plan:
     def recipe(self, trial: Trial) -> TrainConfig:
         return TrainConfig(**recipe_of(self.config["train"], trial.settings, self.setups[trial.setup]))
 
-    def subset_size(self, suite: Suite, target: SetInfo | None = None) -> int:
+    def subset_size(self, view: View, target: SetInfo | None = None) -> int:
         """The size of the meta-sets, or of the subsets on which `target` is compared with them."""
-        return min([self.meta.size, *(info.images for info in (suite.validation, target) if info)])
+        return min([self.meta.size, *(info.images for info in (view.validation, target) if info)])
 
-    def meta_logits_bytes(self, suite: Suite) -> int:
+    def meta_logits_bytes(self, suite: Suite, view: View) -> int:
         """What a trial keeps of its meta-set logits: all of them, or nothing if they are over the cap."""
-        size = 4 * self.meta.sets * self.subset_size(suite) * len(suite.classes)
+        size = 4 * self.meta.sets * self.subset_size(view) * len(view.mask or suite.classes)
         wanted = any(estimator.regressed for estimator in self.estimators)
         return size if wanted and size <= self.store.meta_logits_mb * 1e6 else 0
 
@@ -127,7 +165,12 @@ class Plan:
             digest(
                 scoring_version,
                 sorted(info.fingerprint for info in suite.evaluated),
-                sorted(estimate_key(estimator, suite, t) for estimator in estimators for t in suite.targets),
+                sorted(
+                    estimate_key(estimator, suite, t)
+                    for estimator in estimators
+                    for t in suite.targets
+                    if estimator.covers(t)
+                ),
             )
             for suite in self.suites
         ]
@@ -151,7 +194,10 @@ class Plan:
 def _suite_from_json(data: dict[str, Any]) -> Suite:
     sets: dict[str, Any] = {
         "train": SetInfo(**data["train"]),
-        "validation": data["validation"] and SetInfo(**data["validation"]),
+        "views": [
+            View(**view | {"validation": view["validation"] and SetInfo(**view["validation"])})
+            for view in data["views"]
+        ],
         "targets": [SetInfo(**target) for target in data["targets"]],
     }
     return Suite(**data | sets)
@@ -162,11 +208,11 @@ def recipe_of(train: dict[str, Any], settings: dict[str, Any], setup: Setup) -> 
     return recipe | {"momentum": setup.momentum if recipe["momentum"] is None else recipe["momentum"]}
 
 
-def fit_key(estimator: EstimatorInfo, suite: Suite) -> str:
+def fit_key(estimator: EstimatorInfo, view: View) -> str:
     """A hash of all that the estimator learns from."""
-    source = suite.validation.fingerprint if suite.validation else None
-    return digest(estimator.version, source, suite.meta_fingerprint if estimator.regressed else None)
+    source = view.validation.fingerprint if view.validation else None
+    return digest(estimator.version, source, view.meta_fingerprint if estimator.regressed else None)
 
 
 def estimate_key(estimator: EstimatorInfo, suite: Suite, target: SetInfo) -> str:
-    return digest(fit_key(estimator, suite), target.fingerprint)
+    return digest(fit_key(estimator, suite.views[target.view]), target.fingerprint)

@@ -16,7 +16,8 @@ def disk_needed(plan: Plan, trials: list[Trial]) -> tuple[int, int]:
     for index, count in Counter(trial.setup for trial in trials).items():
         setup = plan.setups[index]
         suite = plan.suites[setup.suite]
-        logits = 4 * len(suite.classes) * sum(info.images for info in suite.evaluated) + plan.meta_logits_bytes(suite)
+        logits = 4 * len(suite.classes) * sum(info.images for info in suite.evaluated)
+        logits += sum(plan.meta_logits_bytes(suite, view) for view in suite.views)
         size += count * (FILE_BYTES + logits + 4 * setup.parameters * plan.store.weights)
     return size, len(trials) * (3 + plan.store.weights)
 
@@ -28,7 +29,8 @@ def outline(plan: Plan, left: list[Trial], cache_bytes: int) -> list[str]:
         sets = [
             f"{info.name} ({info.images:,}{', partial' * info.partial})" for info in (suite.train, *suite.evaluated)
         ]
-        lines.append(f"Data: trains on {sets[0]}; evaluates on {', '.join(sets[1:]) or 'nothing else'}")
+        more = f" and {len(sets) - 9} more" if len(sets) > 9 else ""
+        lines.append(f"Data: trains on {sets[0]}; evaluates on {', '.join(sets[1:9]) or 'nothing else'}{more}")
     size, files = disk_needed(plan, left)
     return [
         *lines,

@@ -1,7 +1,10 @@
 """Paths in settings. A plan holds them absolute, since jobs and later commands start in other folders."""
 
 from pathlib import Path
+from typing import Any
 
+from oodcast.datasets.catalog import is_named
+from oodcast.datasets.loading import split_marker
 from oodcast.harness.code import is_user_code
 
 
@@ -11,3 +14,18 @@ def absolute(path: str) -> str:
 
 def absolute_code(reference: str) -> str:
     return absolute(reference) if is_user_code(reference) else reference
+
+
+def absolute_data(data: dict[str, Any]) -> dict[str, Any]:
+    """The `data` section."""
+
+    def anchored(reference: str) -> str:
+        marker, rest = split_marker(reference)
+        return reference if is_named(rest) else marker + absolute(rest)
+
+    return data | {
+        "root": data["root"] and absolute(data["root"]),
+        "source": anchored(data["source"]),
+        "targets": list(map(anchored, data["targets"])),
+        "corrupt": data["corrupt"] and anchored(data["corrupt"]),
+    }

@@ -42,12 +42,16 @@ class DataConfig:
     root: str | None = "${oc.env:OODCAST_DATA,null}"
     source: str = "???"
     targets: list[str] = field(default_factory=list)
+    holdout: str | None = None
+    classes: list[str] | None = None
     corrupt: str | None = None
     corruptions: list[str] = field(default_factory=list)
     severities: list[int] = field(default_factory=lambda: [3])
     validation: float = setting(0.2, at_least=0, below=1)
     per_class: int | None = setting(None, at_least=1)
     size: int = setting(32, at_least=1, at_most=2048)
+    crop: float | None = setting(None, above=0, at_most=1)
+    interpolation: str = setting("bilinear", choices=("bilinear", "bicubic"))
     channels: int = setting(3, at_least=1, at_most=64)
     mean: list[float] | None = None
     std: list[float] | None = None
@@ -58,6 +62,7 @@ class DataConfig:
 class ModelConfig:
     name: str = "lenet"
     pretrained: bool = False
+    checkpoint: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
 
 
@@ -74,6 +79,7 @@ class TrainConfig:
     precision: str = setting("float32", choices=("float32", "bfloat16", "float16"))
     freeze_backbone: bool = False
     shift: int = setting(0, at_least=0)
+    crop_area: float | None = setting(None, above=0, at_most=1)
     hflip: bool = False
     vflip: bool = False
 
@@ -133,6 +139,8 @@ class SweepConfig:
             *("nuclear", "cot", "cot_gap", "fid"),
         ]
     )
+    options: dict[str, Any] = field(default_factory=dict)
+    development: list[str] = field(default_factory=list)
     meta: MetaConfig = field(default_factory=MetaConfig)
     projnorm: ProjNormConfig = field(default_factory=ProjNormConfig)
     store: StoreConfig = field(default_factory=StoreConfig)

@@ -5,12 +5,13 @@ from dataclasses import replace
 import torch
 
 from oodcast.datasets import ImageSet
+from oodcast.datasets.catalog import is_named
 from oodcast.harness.code import digest, is_user_code, short_name, user_version
 from oodcast.harness.errors import BadInput, blame
 from oodcast.harness.plan.model import Setup, Suite
-from oodcast.harness.plan.paths import absolute_code
+from oodcast.harness.plan.paths import absolute, absolute_code
 from oodcast.harness.plan.schema import DataConfig, ModelConfig
-from oodcast.harness.train.nets import build_net
+from oodcast.harness.train.nets import build_net, checkpoint_digest
 from oodcast.models import Classifier, is_variance_preserving
 
 
@@ -18,10 +19,14 @@ def describe_setup(
     model: ModelConfig, data: DataConfig, suite: Suite, index: int, train: ImageSet, *, download: bool
 ) -> Setup:
     """Build the net and run it once. That also fetches pretrained weights, which compute nodes often cannot."""
-    model = replace(model, name=absolute_code(model.name))
+    model = replace(model, name=absolute_code(model.name), checkpoint=model.checkpoint and absolute(model.checkpoint))
+    if model.checkpoint and not data.classes and suite.classes != sorted(suite.classes) and not is_named(data.source):
+        raise BadInput("data.classes: list the checkpoint's classes, since tools sort these names in different orders")
     with blame(f"model {short_name(model.name)}"):
         net = build_net(replace(model, pretrained=model.pretrained and download), suite)
-        mean, std = _normalisation(data, train, getattr(net, "pretrained_cfg", {}) if model.pretrained else {})
+        mean, std = _normalisation(
+            data, train, getattr(net, "pretrained_cfg", {}) if model.pretrained or model.checkpoint else {}
+        )
         with torch.no_grad():
             _, logits = Classifier(net, mean, std).eval().outputs(train.images[torch.tensor([0, 0])])
         if logits.shape != (2, len(suite.classes)):
@@ -35,15 +40,24 @@ def describe_setup(
         mean=mean,
         std=std,
         parameters=sum(tensor.numel() for tensor in net.state_dict().values()),
+        checkpoint_digest=checkpoint_digest(model),
+        code=user_version(model.name) if is_user_code(model.name) else model.name,
         suite=index,
     )
 
 
 def setup_version(setup: Setup, suite: Suite) -> str:
     """All that a trial's id takes from its model and data."""
-    name = setup.model.name
-    model = vars(setup.model) | {"name": user_version(name) if is_user_code(name) else name}
+    model = vars(setup.model) | {"name": setup.code, "checkpoint": setup.checkpoint_digest}
     return digest(model, setup.mean, setup.std, suite.train.fingerprint)
+
+
+def is_unchanged(setup: Setup) -> bool:
+    """Whether a user's model file is still what was trained."""
+    try:
+        return not is_user_code(setup.model.name) or user_version(setup.model.name) == setup.code
+    except (OSError, SyntaxError):
+        return False
 
 
 def _normalisation(

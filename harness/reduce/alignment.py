@@ -65,7 +65,7 @@ def align(train: Array, test: Array, accuracy: Array) -> dict[str, Any]:
 def alignment_table(cells: pd.DataFrame) -> pd.DataFrame:
     """`cells` has a row for each trial and target. Pruned trials are counted, and enter no statistic."""
     rows = []
-    for (model, target), group in cells.groupby(["model", "target"], sort=False):
+    for (model, target), group in cells[cells["labelled"]].groupby(["model", "target"], sort=False):
         full = group[group["outcome"] != "pruned"]
         if len(full):
             train = full["train_loss"].to_numpy()

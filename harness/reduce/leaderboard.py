@@ -5,12 +5,15 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from oodcast.harness.plan.model import EstimatorInfo
+from oodcast.harness.store.results import Results
 
 COLUMNS = (
-    *("estimator", "mae", "mae_low", "mae_high", "cells", "seconds", "rank", "bias", "worst"),
-    *("mae_natural", "mae_synthetic", "r2", "gaps", "diverged", "reduced", "partial"),
+    *("estimator", "mae", "mae_low", "mae_high", "cells", "seconds", "rank", "behind", "behind_low", "behind_high"),
+    *("tied", "bias", "worst", "mae_natural", "mae_synthetic", "spearman_targets", "spearman_models", "r2"),
+    *("gaps", "diverged", "reduced", "partial"),
 )
+DIVERGED, AT_CHANCE, NOT_FINITE = "diverged", "the model is at chance level", "the logits are not finite"
+NO_LABELS, NOT_COMPUTED = "the target has no labels", "not computed"
 DRAWS = 1000
 BLOCK = 50  # draws whose weights are held at one time
 
@@ -42,29 +45,73 @@ def bootstrap_means(values: pd.DataFrame) -> NDArray[np.float64]:
     return means
 
 
-def leaderboard_table(estimates: pd.DataFrame, estimators: list[EstimatorInfo], diverged: int) -> pd.DataFrame:
+def ranked_estimates(tables: Results) -> tuple[pd.DataFrame, list[str]]:
+    """The estimates with `ranked`, and the estimators that have a row in the leaderboard.
+
+    With development targets, each family is represented by its best row on those, and ranked on the others.
+    """
+    estimates, estimators = tables.estimates, tables.estimators
+    development = estimates["target"].isin(tables.sets.loc[tables.sets["development"], "target"])
+    if development.any():
+        cells = estimates[development & estimates["eligible"]]
+        errors = (cells["predicted"] - cells["true"]).abs().fillna(1).groupby(cells["estimator"]).mean()
+        by_error = estimators.assign(error=estimators["estimator"].map(errors)).sort_values("error", kind="stable")
+        estimators = by_error.drop_duplicates("family").sort_index()
+    names = list(estimators["estimator"])
+    counted = estimates["eligible"] & ~development & estimates["estimator"].isin(names)
+    found = estimates.assign(counted=counted, ranked=counted & estimates["predicted"].notna())
+    return found[[*found.columns[:5], "ranked", *found.columns[5:].drop("ranked")]], names
+
+
+def mean_spearman(predicted: pd.DataFrame, true: pd.Series, within: str) -> pd.Series:
+    """For each column, the mean rank correlation with the truth within groups of 3 or more cells."""
+    truth = predicted.mul(0).add(true.astype(float), axis=0)  # with each column's gaps
+    ranks = (each.groupby(level=within).rank() for each in (predicted, truth))
+    x, y = (each - each.groupby(level=within).transform("mean") for each in ranks)
+    xy, xx, yy = ((a * b).groupby(level=within).sum(min_count=3) for a, b in ((x, y), (x, x), (y, y)))
+    return (xy / np.sqrt(xx * yy)).mean()
+
+
+def leaderboard_table(estimates: pd.DataFrame, names: list[str], tables: Results) -> pd.DataFrame:
     """An estimator with a gap is scored on the cells that it has, gets no rank, and changes no other row."""
-    names = [estimator.name for estimator in estimators]
-    counted = estimates[estimates["counts"]].assign(error=lambda cells: cells["predicted"] - cells["true"])
-    errors = counted.pivot(index=["trial", "target"], columns="estimator", values="error").reindex(columns=names)
-    sizes = errors.abs().astype(float)
+    if not names:
+        return pd.DataFrame(columns=COLUMNS, dtype=float)
+    counted = estimates[estimates["counted"]]
+    predicted = counted.pivot(index=["trial", "target"], columns="estimator", values="predicted")
+    predicted = predicted.reindex(columns=names).astype(float)
+    cells = counted.drop_duplicates(["trial", "target"]).set_index(["trial", "target"]).reindex(predicted.index)
+    errors = predicted.sub(cells["true"].astype(float), axis=0)
+    sizes, synthetic = errors.abs(), cells["synthetic"].astype(bool)
     board = pd.DataFrame({"mae": sizes.mean(), "cells": sizes.count(), "gaps": sizes.isna().sum()}, index=names)
-    board = board.assign(bias=errors.mean(), worst=sizes.max(), mae_low=np.nan, mae_high=np.nan)
-    if len(sizes) > 1:
-        draws = pd.DataFrame(bootstrap_means(sizes), columns=names)
-        board = board.assign(mae_low=draws.quantile(0.025), mae_high=draws.quantile(0.975))
-    for kind, cells in (
-        ("natural", counted[~counted["synthetic"]]),
-        ("synthetic", counted[counted["synthetic"]]),
-    ):
-        board[f"mae_{kind}"] = cells["error"].abs().groupby(cells["estimator"]).mean()
     board = board.assign(
+        rank=board["mae"].where(board["gaps"] == 0).rank(method="min"),
+        bias=errors.mean(),
+        worst=sizes.max(),
+        mae_natural=sizes.loc[~synthetic].mean(),
+        mae_synthetic=sizes.loc[synthetic].mean(),
+        spearman_targets=mean_spearman(predicted, cells["true"], "trial"),
+        spearman_models=mean_spearman(predicted, cells["true"], "target"),
         seconds=estimates.groupby("estimator")["seconds"].mean(),
         r2=counted.groupby("estimator")["r2"].mean(),
-        rank=board["mae"].where(board["gaps"] == 0).rank(method="min"),
-        diverged=diverged,
-        reduced=[estimator.reduced for estimator in estimators],
+        diverged=int((tables.trials["status"] == "diverged").sum()),
+        reduced=tables.estimators.set_index("estimator")["reduced"],
         partial=bool(estimates["partial"].any()),
-    )
-    board = board.sort_values(["rank", "mae"], kind="stable").rename_axis("estimator").reset_index()
-    return board[list(COLUMNS)]
+        tied=False,
+    ).sort_values(["rank", "mae"], kind="stable")
+    if len(sizes) > 1:
+        draws = pd.DataFrame(bootstrap_means(sizes), columns=names)
+        ranked = list(board.index[board["rank"].notna()])
+        behind = draws[ranked].sub(draws[board.index[0]], axis=0)
+        board = board.assign(mae_low=draws.quantile(0.025), mae_high=draws.quantile(0.975))
+        board = board.assign(behind_low=behind.quantile(0.025), behind_high=behind.quantile(0.975))
+        board["tied"] = board["behind_low"] <= 0
+    board["behind"] = board["mae"].where(board["rank"].notna()).pipe(lambda mae: mae - mae.min())
+    return board.rename_axis("estimator").reset_index().reindex(columns=COLUMNS)
+
+
+def target_table(estimates: pd.DataFrame) -> pd.DataFrame:
+    """The error of each estimator on each target."""
+    cells = estimates[estimates["ranked"]].assign(bias=lambda each: each["predicted"] - each["true"])
+    groups = cells.assign(mae=cells["bias"].abs()).groupby(["estimator", "target"], sort=False)
+    means = {name: (name, "mean") for name in ("mae", "bias", "true")}
+    return groups.agg(**means, cells=("mae", "size"), partial=("partial", "any")).reset_index()

@@ -7,7 +7,7 @@ from oodcast.harness.score.stored import Stored
 from oodcast.harness.store.results import Results
 from oodcast.harness.store.run import Run
 
-COLUMNS = ["trial", "model", "score", "set", "value", "accuracy"]
+COLUMNS = ["trial", "model", "estimator", "column", "set", "value", "accuracy"]
 MOST_TRIALS = 6
 META_SET = ""
 """The `set` of a meta-set's row, which no target can be named."""
@@ -29,7 +29,7 @@ def score_points(run: Run, plan: Plan, tables: Results) -> pd.DataFrame:
             points: list[tuple[str, list[float], float]] = []
             for target in sorted(suite.targets, key=lambda target: -target.images):
                 row = stored.estimates.get(estimate_key(estimator, suite, target))
-                if row is None or row.error:
+                if row is None or row.error or not target.labelled:
                     continue
                 if not points:
                     meta = zip(
@@ -41,5 +41,5 @@ def score_points(run: Run, plan: Plan, tables: Results) -> pd.DataFrame:
             for name, values, accuracy in points:
                 for index, value in enumerate(values):
                     column = estimator.columns[index : index + 1] or [str(index + 1)] * (len(values) > 1)
-                    rows.append((trial.id, model, ": ".join([estimator.name, *column]), name, value, accuracy))
+                    rows.append((trial.id, model, estimator.name, "".join(column), name, value, accuracy))
     return pd.DataFrame(rows, columns=COLUMNS)

@@ -1,42 +1,55 @@
 """The reducer: `results.h5`, the tables and the report, from whatever is done."""
 
-import json
 from dataclasses import dataclass
 
+import pandas as pd
+
 from oodcast.harness.launch.status import Status, read_status
-from oodcast.harness.plan.model import Plan
+from oodcast.harness.reduce.alignment import alignment_table
 from oodcast.harness.reduce.collect import collect
+from oodcast.harness.reduce.leaderboard import leaderboard_table, ranked_estimates, target_table
 from oodcast.harness.reduce.points import score_points
 from oodcast.harness.reduce.tables import make_tables
-from oodcast.harness.report.page import render_page
-from oodcast.harness.report.text import as_csv
-from oodcast.harness.store import hdf5
-from oodcast.harness.store.files import Damaged, write_bytes
-from oodcast.harness.store.results import Results, write_frames
+from oodcast.harness.report.files import write_report
+from oodcast.harness.store.files import Damaged
+from oodcast.harness.store.results import Results, save_results
 from oodcast.harness.store.run import Run
 
 
 @dataclass(frozen=True)
 class Reduced:
-    plan: Plan
     tables: Results
     status: Status
     damaged: list[Damaged]
+    read: dict[str, pd.DataFrame]
 
 
-def reduce_run(run: Run) -> Reduced:
+def with_statistics(tables: Results) -> Results:
+    """Work out afresh all that follows from the trials, evaluations and estimates."""
+    estimates, names = ranked_estimates(tables)
+    return tables.replaced(
+        alignment=alignment_table(tables.evaluations),
+        leaderboard=leaderboard_table(estimates, names, tables),
+        targets=target_table(estimates),
+        estimates=estimates.drop(columns="counted"),
+    )
+
+
+def read_run(run: Run) -> Reduced:
+    """It writes nothing, so the run may be someone else's."""
     plan = run.plan()
     status = read_status(run, plan)
     collected = collect(run, plan)
-    tables = make_tables(plan, collected, status)
-    for damage in collected.damaged.values():
+    tables = make_tables(run, plan, collected, status)
+    tables.name, tables.config = plan.name, plan.config
+    tables = with_statistics(tables.replaced(score_points=score_points(run, plan, tables)))
+    return Reduced(tables, status, list(collected.damaged.values()), collected.frames)
+
+
+def reduce_run(run: Run, *, pdf: bool = False) -> Reduced:
+    reduced = read_run(run)
+    for damage in reduced.damaged:
         damage.set_aside()
-    for name, frame in tables.items():
-        write_bytes(run.path / "tables" / f"{name}.csv", as_csv(frame))
-    tables["score_points"] = score_points(run, plan, tables)
-    with hdf5.create(run.results) as file:
-        file.attrs.update(name=plan.name, config=json.dumps(plan.config))
-        write_frames(file.create_group("tables"), tables)
-        write_frames(file.create_group("read"), collected.frames)
-    write_bytes(run.report, render_page(plan.name, tables).encode())
-    return Reduced(plan, tables, status, list(collected.damaged.values()))
+    save_results(run.results, reduced.tables, reduced.read)
+    write_report(run.path, reduced.tables, pdf=pdf)
+    return reduced

@@ -6,43 +6,57 @@ import pandas as pd
 from oodcast.harness.code import short_name
 from oodcast.harness.launch.status import Status
 from oodcast.harness.plan.model import Plan, estimate_key
-from oodcast.harness.reduce.alignment import alignment_table
 from oodcast.harness.reduce.collect import Collected
-from oodcast.harness.reduce.leaderboard import leaderboard_table
+from oodcast.harness.reduce.leaderboard import AT_CHANCE, DIVERGED, NO_LABELS, NOT_COMPUTED, NOT_FINITE
 from oodcast.harness.store.results import Results
+from oodcast.harness.store.run import Run
 
 ABOVE_CHANCE = 0.05
 """A model counts in the leaderboard once its balanced validation accuracy is this far from chance to 1."""
+ESTIMATES = [
+    *("trial", "target", "estimator", "predicted", "true", "eligible"),
+    *("model", "r2", "seconds", "synthetic", "partial", "note"),
+]
 METRICS = ["loss", "accuracy", "balanced_accuracy"]
 
 
-def make_tables(plan: Plan, collected: Collected, status: Status) -> Results:
+def make_tables(run: Run, plan: Plan, collected: Collected, status: Status) -> Results:
+    """The tables from which all the others follow."""
     evaluations = collected.table("evaluations").drop_duplicates(["trial", "fingerprint"])
     evaluations = evaluations[["trial", "fingerprint", *METRICS]]
     trials = _trials(plan, collected, evaluations, status)
     cells = _cells(plan, trials, evaluations)
-    full = cells[cells["outcome"] != "pruned"]
-    estimates = _estimates(plan, full, collected)
-    shown = [
-        "trial",
-        "target",
-        "estimator",
-        "predicted",
-        "true",
-        "ranked",
-        "model",
-        "r2",
-        "seconds",
-        "partial",
-        "note",
-    ]
+    stored = [collected.table("estimates").drop_duplicates(["trial", "key"])]
+    if any(info.kind == "sweep" for info in plan.estimators):
+        from oodcast.harness.reduce.agreement import sweep_estimates  # It loads torch, and nothing else here does.
+
+        stored += sweep_estimates(run, plan, cells[~cells["trial"].isin(collected.damaged)])
+    facts = ["labelled", "synthetic", "masked", "partial"]
+    estimators = [(info.name, info.family, info.reduced, info.version) for info in plan.estimators]
     return Results(
         trials=trials.drop(columns=["suite", "outcome", "fingerprint", "classes"]),
-        evaluations=full[["trial", "model", "target", *METRICS, "synthetic", "partial"]].reset_index(drop=True),
-        alignment=alignment_table(cells),
-        estimates=estimates[shown],
-        leaderboard=leaderboard_table(estimates, plan.estimators, int((trials["outcome"] == "diverged").sum())),
+        evaluations=cells[["trial", "model", "target", "outcome", "train_loss", *METRICS, *facts]].reset_index(
+            drop=True
+        ),
+        estimates=_estimates(plan, cells[cells["outcome"] != "pruned"], pd.concat(stored)),
+        estimators=pd.DataFrame(estimators, columns=["estimator", "family", "reduced", "version"]),
+        sets=_targets(plan)[["target", "fingerprint", "source", "meta_sets", "development"]].drop_duplicates(),
     )
+
+
+def _targets(plan: Plan) -> pd.DataFrame:
+    kinds: dict[str, type] = {"suite": int, **dict.fromkeys(["target", "fingerprint", "source", "meta_sets"], str)}
+    kinds |= dict.fromkeys(["labelled", "synthetic", "masked", "partial", "development"], bool)
+    rows = [
+        (
+            *(index, each.name, each.fingerprint, suite.train.fingerprint, suite.views[each.view].meta_fingerprint),
+            *(each.labelled, each.synthetic, each.view > 0, each.partial or suite.train.partial),
+            each.name in plan.config["development"],
+        )
+        for index, suite in enumerate(plan.suites)
+        for each in suite.targets
+    ]
+    return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
 
 
 def _trials(plan: Plan, collected: Collected, evaluations: pd.DataFrame, status: Status) -> pd.DataFrame:
@@ -81,24 +95,18 @@ def _trials(plan: Plan, collected: Collected, evaluations: pd.DataFrame, status:
 
 def _cells(plan: Plan, trials: pd.DataFrame, evaluations: pd.DataFrame) -> pd.DataFrame:
     """A row for each trial and target on which it was evaluated, or would have been had it not stopped early."""
-    targets = pd.DataFrame(
-        [
-            (index, target.name, target.fingerprint, target.synthetic, target.partial or suite.train.partial)
-            for index, suite in enumerate(plan.suites)
-            for target in suite.targets
-        ],
-        columns=["suite", "target", "fingerprint", "synthetic", "partial"],
-    ).astype({"suite": int, "target": str, "fingerprint": str, "synthetic": bool, "partial": bool})
     chance = 1 / trials["classes"]
     learnt = trials["validation_balanced_accuracy"] > chance + ABOVE_CHANCE * (1 - chance)
     cells = (
-        trials[["trial", "model", "suite", "outcome", "train_loss"]].assign(learnt=learnt).merge(targets, on="suite")
+        trials[["trial", "model", "suite", "outcome", "train_loss"]]
+        .assign(learnt=learnt)
+        .merge(_targets(plan), on="suite")
     )
     cells = cells.merge(evaluations, "left", ["trial", "fingerprint"], indicator=True)
     return cells[(cells["_merge"] == "both") | cells["outcome"].isin(["diverged", "pruned"])]
 
 
-def _estimates(plan: Plan, cells: pd.DataFrame, collected: Collected) -> pd.DataFrame:
+def _estimates(plan: Plan, cells: pd.DataFrame, stored: pd.DataFrame) -> pd.DataFrame:
     wanted = pd.DataFrame(
         [
             (index, target.name, estimator.name, estimate_key(estimator, suite, target))
@@ -108,20 +116,19 @@ def _estimates(plan: Plan, cells: pd.DataFrame, collected: Collected) -> pd.Data
         ],
         columns=["suite", "target", "estimator", "key"],
     ).astype({"suite": int, "target": str, "estimator": str, "key": str})
-    stored = collected.table("estimates").drop_duplicates(["trial", "key"])
     stored = stored[["trial", "key", "predicted", "r2", "seconds", "fit_seconds", "error"]]
     found = cells.merge(wanted, on=["suite", "target"]).merge(stored, "left", ["trial", "key"])
     targets = np.array([len(suite.targets) for suite in plan.suites])[found["suite"]]
-    note = found["error"].fillna("not computed yet")
-    note = note.mask((note == "") & ~found["learnt"], "the model is at chance level")
-    note = note.mask(found["accuracy"].isna(), "the logits are not finite").mask(
-        found["outcome"] == "diverged", "diverged"
-    )
-    counts = found["learnt"] & found["accuracy"].notna()
+    reasons = {
+        DIVERGED: found["outcome"] == "diverged",
+        NO_LABELS: ~found["labelled"] & (found["error"] == ""),
+        NOT_FINITE: found["labelled"] & found["accuracy"].isna(),
+        AT_CHANCE: ~found["learnt"],
+    }
+    errors = found["error"].astype(object).fillna(NOT_COMPUTED)
     return found.assign(
         true=found["accuracy"],
-        counts=counts,
-        ranked=counts & found["predicted"].notna(),
+        eligible=found["learnt"] & found["accuracy"].notna(),
         seconds=found["seconds"] + found["fit_seconds"] / targets,
-        note=note,
-    )
+        note=errors.case_when([(holds, note) for note, holds in reasons.items()]),
+    )[ESTIMATES]

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from oodcast.harness.reduce.points import META_SET
+from oodcast.harness.report.views import label, settings_text
 from oodcast.harness.store.results import Results
 
 Spec = dict[str, Any]
@@ -76,16 +76,11 @@ def _thinned(frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 
 
 def _losses(tables: Results) -> Figure:
-    trials = tables.trials.set_index("trial")
     cells, note = _thinned(tables.evaluations.dropna(subset="loss"))
-    swept = [name for name in trials if "." in name and name != "model.name"]
-    own = trials.loc[cells["trial"]]
-    settings = [
-        ", ".join(map("{}={}".format, ["seed", *swept], row)) for row in own[["seed", *swept]].astype(object).to_numpy()
-    ]
+    settings = settings_text(tables.trials.set_index("trial").loc[cells["trial"]].reset_index())
     # A log scale cannot show a loss of exactly 0.
     cells = cells.assign(
-        train_loss=np.maximum(own["train_loss"].to_numpy(), 1e-9),
+        train_loss=cells["train_loss"].clip(1e-9),
         loss=cells["loss"].clip(1e-9),
         settings=settings,
     )
@@ -112,9 +107,7 @@ def _losses(tables: Results) -> Figure:
 
 def _leaderboard(tables: Results) -> Figure:
     board = tables.leaderboard.dropna(subset="rank")
-    board = board.assign(
-        estimator=[row.estimator + (" (reduced)" if row.reduced else "") for row in board.itertuples()]
-    )
+    board = board.assign(estimator=[label(row) for row in board.itertuples()])
     x = _axis("mae", "mean absolute error", "%", zero=True)
     spec = _spec(
         board[["estimator", "mae", "mae_low", "mae_high"]],
@@ -164,7 +157,10 @@ def _scores(tables: Results) -> list[Figure]:
             targets | {"transform": [{"filter": "!datum.meta"}]},
         ]
         spec = _spec(
-            points[["score", "set", "value", "accuracy"]].assign(meta=points["set"] == META_SET),
+            points[["set", "value", "accuracy"]].assign(
+                score=(points["estimator"] + ": " + points["column"]).str.removesuffix(": "),
+                meta=points["set"] == META_SET,
+            ),
             facet=_names("score"),
             columns=4,
             resolve={"scale": {"x": "independent"}},

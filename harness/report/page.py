@@ -4,7 +4,7 @@ import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from oodcast.harness.report.figures import figures
-from oodcast.harness.report.views import alignment_view, counts_line, leaderboard_view, percent, target_view
+from oodcast.harness.report.views import VIEWS, best_on_validation, counts_line, percent, settings_text
 from oodcast.harness.store.results import Results
 
 
@@ -12,9 +12,17 @@ def findings(tables: Results) -> list[str]:
     found = []
     ranked = tables.leaderboard.dropna(subset="rank")
     if len(ranked):
-        best = ranked.iloc[0]
+        best, tied = ranked.iloc[0], list(ranked["estimator"][1:][ranked["tied"][1:]])
+        rivals = f" These data cannot tell it from {', '.join(tied)}." if tied else ""
         found.append(
-            f"Of the estimators, {best.estimator} has the lowest error: {percent(best.mae)} points on average."
+            f"{best.estimator} estimates accuracy best: it is off by {percent(best.mae)} points on average, "
+            f"and by {percent(best.worst)} at worst.{rivals}"
+        )
+    if len(pick := best_on_validation(tables)[:1]) and tables.sets["source"].nunique() <= 1:
+        best = pick.iloc[0]
+        found.append(
+            f"Validation accuracy picks trial {best.trial}, {best.model} with {settings_text(pick)[0]}: "
+            f"{percent(best.validation_accuracy)}%."
         )
     for model, rows in tables.alignment.dropna(subset=["regret", "spearman"]).groupby("model", sort=False):
         found.append(
@@ -24,16 +32,14 @@ def findings(tables: Results) -> list[str]:
     return found
 
 
-def render_page(name: str, tables: Results) -> str:
+def render_page(tables: Results) -> str:
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     return templates.get_template("page.html.jinja").render(
-        name=name,
+        name=tables.name,
         counts=counts_line(tables),
         findings=findings(tables),
         failures=tables.trials.loc[tables.trials["error"] != "", "error"].value_counts().head(10).items(),
-        alignment=alignment_view(tables),
-        leaderboard=leaderboard_view(tables),
-        by_target=target_view(tables),
+        **{name: view(tables) for name, view in VIEWS.items()},
         figures={figure.name: figure for figure in figures(tables)},
         vega=vl_convert.javascript_bundle(),  # type: ignore[call-arg]  # its stub lacks the default
     )

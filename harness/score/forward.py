@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from oodcast.datasets import Images
+from oodcast.datasets.stream import prefetch
 from oodcast.harness.train.ranks import Ranks
 from oodcast.models import Classifier
 
@@ -17,8 +19,11 @@ class Metrics(NamedTuple):
     balanced_accuracy: float
 
 
+UNKNOWN = Metrics(math.nan, math.nan, math.nan)
+
+
 @torch.no_grad()
-def forward(model: Classifier, images: Tensor, ranks: Ranks, *, features: bool) -> tuple[Tensor, Tensor]:
+def forward(model: Classifier, images: Images, ranks: Ranks, *, features: bool) -> tuple[Tensor, Tensor]:
     """Features (of no columns unless asked for) and logits, on the CPU.
 
     Ranks share out whole batches, so the result is the same for any number of them.
@@ -27,7 +32,9 @@ def forward(model: Classifier, images: Tensor, ranks: Ranks, *, features: bool) 
     batch = min(256, max(32, 2**20 // math.prod(images.shape[1:])))
 
     def run(start: int) -> tuple[Tensor, Tensor]:
-        found, logits = model.outputs(images[start : start + batch].to(ranks.device))
+        pixels = images[start : start + batch].to(ranks.device)
+        prefetch(images, slice(start + ranks.size * batch, start + (ranks.size + 1) * batch))
+        found, logits = model.outputs(pixels)
         return (found if features else found[:, :0].clone()).cpu(), logits.cpu()
 
     parts = ranks.map(run, range(0, len(images), batch))
@@ -37,7 +44,7 @@ def forward(model: Classifier, images: Tensor, ranks: Ranks, *, features: bool) 
 def metrics(logits: Tensor, labels: Tensor) -> Metrics:
     """Balanced accuracy is the mean recall of the classes that occur."""
     if not logits.isfinite().all():
-        return Metrics(math.nan, math.nan, math.nan)
+        return UNKNOWN
     correct = (logits.argmax(1) == labels).double()
     recall = labels.bincount(correct) / labels.bincount()
     return Metrics(cross_entropy(logits.double(), labels).item(), correct.mean().item(), recall.nanmean().item())

@@ -4,25 +4,23 @@ import math
 import random
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from oodcast.estimators import Estimator, Score, create_estimator
+from oodcast.estimators.registry import AnyEstimator, find_estimator, split_variants, with_variants
 from oodcast.harness.code import is_user_code, load_user_object
-from oodcast.harness.errors import describe
+from oodcast.harness.errors import Unavailable, describe
+from oodcast.harness.store.files import Damaged
+from oodcast.harness.train.nets import seed_torch
 
 
-def build_method(reference: str, options: dict[str, Any]) -> Estimator | Score:
-    if not is_user_code(reference):
-        return create_estimator(reference, **options)
-    method = load_user_object(reference)(**options)
-    if not isinstance(method, Estimator | Score):
-        raise ValueError(f"{reference} is neither an oodcast.estimators.Estimator nor a Score")
-    method.name = str(getattr(method, "name", type(method).__name__))
-    return method
+def build_method(reference: str, options: dict[str, Any]) -> AnyEstimator:
+    base, variants = split_variants(reference)
+    return with_variants((load_user_object if is_user_code(base) else find_estimator)(base)(**options), variants)
 
 
 class Outcome(NamedTuple):
@@ -35,15 +33,29 @@ def attempt(call: Callable[[], Any], seed: int, where: str) -> Outcome:
     """Time a call that gives a list of numbers. It is seeded, so its result follows from its input."""
     random.seed(seed)
     np.random.seed(seed)
-    torch.manual_seed(seed)
+    seed_torch(seed)
     started = time.perf_counter()
     try:
         values = [float(value) for value in call()]
         if not all(map(math.isfinite, values)):
             raise ValueError(f"it gave {values}")
-    except (MemoryError, torch.OutOfMemoryError):
+    except (MemoryError, torch.OutOfMemoryError, Unavailable, Damaged):
         raise  # This says nothing of the estimator, and must not be stored as its result.
-    except Exception as error:
+    except (Exception, SystemExit) as error:
+        if "can't allocate memory" in str(error):  # torch has no class for this on the CPU.
+            raise
         traceback.print_exc()
         return Outcome([], time.perf_counter() - started, f"{describe(error)} ({where})")
     return Outcome(values, time.perf_counter() - started, "")
+
+
+@contextmanager
+def kept_random_state() -> Iterator[None]:
+    """Undo what `attempt` does to the global generators, in a caller's own process."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)

@@ -38,7 +38,8 @@ class Prediction(NamedTuple):
 class Entrant:
     """One estimator on one model. After an error it gives that error in place of each result that depends on it."""
 
-    def __init__(self, method: Estimator | Score, source: Source, seed: int) -> None:
+    def __init__(self, method: object, source: Source, seed: int) -> None:
+        assert isinstance(method, Estimator | Score)
         self.method, self.seed = method, seed
         self.calibrations: dict[int, Calibration] = {}
         """By subset size."""

@@ -7,7 +7,10 @@ from functools import cache, cached_property
 import torch
 from torch import Tensor, nn
 
+from oodcast.datasets import Images
+from oodcast.datasets.imageset import rows_of
 from oodcast.estimators import Outputs
+from oodcast.harness.errors import Unavailable
 from oodcast.harness.plan.model import Trial
 from oodcast.harness.plan.schema import TrainConfig
 from oodcast.harness.score.forward import forward
@@ -18,58 +21,79 @@ from oodcast.harness.train.trainer import Trainer
 from oodcast.models import Classifier
 
 
-class Subject:
-    """The weights are read only if something needs more than the stored logits."""
+def load_trained(context: Context, trial: Trial) -> Classifier:
+    folder = context.run.trial(trial)
+    if not folder.weights.exists():
+        raise Unavailable(
+            "this work needs the trial's weights, which store.weights=false or `oodcast clean` removed; "
+            "delete the trial's folder to train it again"
+        )
+    model = context.initial_model(trial)
+    model.net.load_state_dict(tensors.load(folder.weights))
+    return model
 
-    def __init__(self, context: Context, trial: Trial, model: Classifier | None) -> None:
-        self._context, self._trial, self._model = context, trial, model
+
+def model_outputs(
+    model: Callable[[], Classifier], images: Callable[[], Images], logits: Tensor | None, features: bool, ranks: Ranks
+) -> Outputs:
+    """Run the model only if the logits are not known or the features are wanted.
+
+    Features that nobody declared are still there for the asking, by a pass on the asking rank alone.
+    """
+    images = cache(images)
+
+    def pixels() -> Tensor:
+        return images()[:].cpu()
+
+    if logits is None or features:
+        found, fresh = forward(model(), images(), ranks, features=True)
+        return Outputs(fresh if logits is None else logits, found, pixels)
+    return Outputs(logits, lambda: forward(model(), images(), ranks.alone(), features=True)[0], pixels)
+
+
+class Subject:
+    """The `Net` of a trial. With a `mask`, it knows those classes alone, numbered from 0."""
+
+    def __init__(
+        self, context: Context, trial: Trial, trained: Callable[[], Classifier], mask: list[int] | None
+    ) -> None:
+        self._context, self._trial, self._trained, self._mask = context, trial, trained, mask
+        self._classes = torch.tensor(mask or range(len(context.plan.suite(trial).classes)))
         self.seed = trial.seed
 
     def trained(self) -> Classifier:
-        if self._model is None:
-            folder = self._context.run.trial(self._trial)
-            if not folder.weights.exists():
-                raise FileNotFoundError(
-                    "this work needs the trial's weights, which store.weights=false or `oodcast clean` removed; "
-                    "delete the trial's folder to train it again"
-                )
-            model = self._context.initial_model(self._trial)
-            model.net.load_state_dict(tensors.load(folder.weights))
-            self._model = model
-        return self._model
-
-    def outputs(self, images: Callable[[], Tensor], logits: Tensor | None, features: bool, ranks: Ranks) -> Outputs:
-        """Run the model if the logits are not known or the features are wanted.
-
-        Features that nobody declared are still there for the asking, by a pass on the asking rank alone.
-        """
-        images = cache(images)
-        if logits is None or features:
-            found, fresh = forward(self.trained(), images(), ranks, features=True)
-            return Outputs(fresh if logits is None else logits, found, lambda: images()[:].cpu())
-        return Outputs(
-            logits,
-            lambda: forward(self.trained(), images(), ranks.alone(), features=True)[0],
-            lambda: images()[:].cpu(),
-        )
+        return self._trained().restricted(self._mask)
 
     def copy(self) -> nn.Module:
         return copy.deepcopy(self.trained()).eval()
 
     def training_data(self, count: int) -> tuple[Tensor, Tensor]:
-        images, labels = self._context.tensors(self._context.plan.suite(self._trial).train)
-        return images[:count].to("cpu", copy=True), labels[:count].clone()  # The rows are in a random order.
+        images, labels = self._training(count)
+        return images[:].cpu(), labels
+
+    def training_outputs(self, count: int) -> Outputs:
+        return self.run(self._training(count)[0])
+
+    def _training(self, count: int) -> tuple[Images, Tensor]:
+        train = self._context.plan.suite(self._trial).train
+        labels = self._context.labels(train)
+        rows = torch.isin(labels, self._classes).nonzero()[:count, 0]  # The rows are in a random order.
+        return rows_of(self._context.images(train), rows), torch.searchsorted(self._classes, labels[rows])
+
+    def run(self, images: Images) -> Outputs:
+        return model_outputs(self.trained, lambda: images, None, True, self._context.ranks.alone())
 
     def fine_tune(self, images: Tensor, labels: Tensor, *, steps: int, lr: float, batch_size: int) -> nn.Module:
         frozen = self._context.plan.recipe(self._trial).freeze_backbone
         recipe = TrainConfig(
             steps=steps, lr=lr, batch_size=batch_size, momentum=0.9, weight_decay=0, freeze_backbone=frozen
         )
-        trainer = Trainer(copy.deepcopy(self._initial), images, labels, recipe, self.seed, self._context.ranks.alone())
+        model = copy.deepcopy(self._initial)
+        trainer = Trainer(model, images, self._classes[labels], recipe, self.seed, self._context.ranks.alone())
         with torch.enable_grad():
             while not trainer.finished:
                 trainer.advance()
-        return trainer.model.eval()
+        return model.restricted(self._mask).eval()
 
     @cached_property
     def _initial(self) -> Classifier:

@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from oodcast.datasets.meta import MetaSets
 from oodcast.estimators import Outputs, Source
-from oodcast.harness.plan.model import EstimatorInfo, SetInfo, Trial, estimate_key, fit_key
-from oodcast.harness.score.forward import metrics
+from oodcast.harness.plan.model import EstimatorInfo, SetInfo, Trial, View, estimate_key, fit_key
+from oodcast.harness.score.forward import UNKNOWN, metrics
 from oodcast.harness.score.methods import build_method
 from oodcast.harness.score.panel import Calibration, Entrant, calibrate
 from oodcast.harness.score.stored import Stored
-from oodcast.harness.score.subject import Subject
+from oodcast.harness.score.subject import Subject, load_trained, model_outputs
 from oodcast.harness.store import hdf5
 from oodcast.harness.store.records import Estimate, Evaluation
 from oodcast.harness.train.context import Context, peak_memory
@@ -27,7 +29,8 @@ class Scoring:
         self.context, self.trial = context, trial
         self.plan, self.ranks = context.plan, context.ranks
         self.folder, self.suite = context.run.trial(trial), context.plan.suite(trial)
-        self.subject = Subject(context, trial, model)
+        # The weights are read only if something needs more than the stored logits.
+        self.model = cache(lambda: model or load_trained(context, trial))
         self.stored = self.ranks.decide(lambda: Stored.read(self.folder))
         self.started = time.monotonic()
         self.meta_forward_seconds = 0.0
@@ -36,22 +39,19 @@ class Scoring:
         self.arrays: dict[str, NDArray[Any]] = {}
 
     def run(self) -> None:
-        entrants: dict[str, Entrant] = {}
-        missing = [info for info in self.plan.estimators if any(self._lacks(info, t) for t in self.suite.targets)]
-        if validation := self.suite.validation:
-            outputs = self._outputs(validation, missing)
-            labels = self.context.tensors(validation)[1]
-            source = Source(outputs.logits, labels, lambda: outputs.features, lambda: outputs.images, self.subject)
-            if any("net" in info.needs for info in missing):
-                self.subject.trained()
-            for info in missing:
-                entrants[info.name] = Entrant(build_method(info.reference, info.options), source, self.trial.seed)
-            self._calibrate([info for info in missing if info.regressed], entrants, validation)
-        for target in self.suite.targets:
-            lacking = [info for info in missing if self._lacks(info, target)]
-            found = self._outputs(target, lacking)
-            for info in lacking:
-                self._estimate(info, entrants[info.name], target, found)
+        for index, view in enumerate(self.suite.views):
+            subject = Subject(self.context, self.trial, self.model, view.mask)
+            targets = [target for target in self.suite.targets if target.view == index]
+            missing = [info for info in self.plan.estimators if any(self._lacks(info, each) for each in targets)]
+            entrants = {}
+            if view.validation:
+                entrants = self._fit(missing, subject, view.validation)
+                self._calibrate(missing, entrants, subject, view, targets)
+            for target in targets:
+                lacking = [info for info in missing if self._lacks(info, target)]
+                outputs = self._outputs(subject, target, lacking)
+                for info in lacking:
+                    self._estimate(info, entrants[info.name], target, outputs)
 
     def write(self) -> None:
         with hdf5.create(self.folder.scores(self.plan.request(self.trial))) as file:
@@ -65,77 +65,84 @@ class Scoring:
 
     def _lacks(self, info: EstimatorInfo, target: SetInfo) -> bool:
         key = estimate_key(info, self.suite, target)
-        return key not in self.stored.estimates and key not in self.estimates
+        return info.runnable and info.covers(target) and key not in self.stored.estimates and key not in self.estimates
 
-    def _outputs(self, info: SetInfo, readers: list[EstimatorInfo]) -> Outputs:
+    def _outputs(self, subject: Subject, info: SetInfo, readers: list[EstimatorInfo]) -> Outputs:
         """The model's outputs on a set, which is evaluated when it is first met."""
-        images, labels = self.context.tensors(info)
-        name = f"logits/{info.fingerprint}"
-        logits = self.arrays[name] if name in self.arrays else self.ranks.decide(lambda: self.stored.array(name))
-        outputs = self.subject.outputs(lambda: images, _tensor(logits), _need_features(readers), self.ranks)
-        if logits is None:
+        name, images = f"logits/{info.fingerprint}", partial(self.context.images, info)
+        known = self.arrays[name] if name in self.arrays else self.ranks.decide(lambda: self.stored.array(name))
+        outputs = model_outputs(subject.trained, images, _tensor(known), _need_features(readers), self.ranks)
+        if known is None:
             self.arrays[name] = outputs.logits.numpy()
-            self.evaluations.append(
-                Evaluation(info.fingerprint, info.name, info.images, *metrics(outputs.logits, labels))
-            )
+            found = metrics(outputs.logits, self.context.labels(info)) if info.labelled else UNKNOWN
+            self.evaluations.append(Evaluation(info.fingerprint, info.name, info.images, *found))
         return outputs
 
-    def _calibrate(self, scores: list[EstimatorInfo], entrants: dict[str, Entrant], validation: SetInfo) -> None:
+    def _fit(self, estimators: list[EstimatorInfo], subject: Subject, validation: SetInfo) -> dict[str, Entrant]:
+        outputs, labels = self._outputs(subject, validation, estimators), self.context.labels(validation)
+        source = Source(outputs.logits, labels, lambda: outputs.features, lambda: outputs.images, subject)
+        return {
+            info.name: Entrant(build_method(info.reference, info.options), source, self.trial.seed)
+            for info in estimators
+        }
+
+    def _calibrate(
+        self,
+        estimators: list[EstimatorInfo],
+        entrants: dict[str, Entrant],
+        subject: Subject,
+        view: View,
+        targets: list[SetInfo],
+    ) -> None:
         wanted = []
-        for info in scores:
-            entrant = entrants[info.name]
-            sizes = {self.plan.subset_size(self.suite, t) for t in self.suite.targets if self._lacks(info, t)}
-            for size in sorted(sizes):
-                if known := self.ranks.decide(lambda: self._earlier_calibration(info, size)):  # noqa: B023
-                    entrant.calibrations[size] = known
+        for info in (info for info in estimators if info.regressed):
+            for size in sorted({self.plan.subset_size(view, each) for each in targets if self._lacks(info, each)}):
+                if known := self.ranks.decide(partial(self._earlier_calibration, fit_key(info, view), size)):
+                    entrants[info.name].calibrations[size] = known
                 else:
                     wanted.append((info, size))
-        if wanted:
+        if wanted and view.validation:
+            features = _need_features([info for info, _ in wanted])
             self._run_meta_sets(
-                [(entrants[info.name], size) for info, size in wanted], [i for i, _ in wanted], validation
+                [(entrants[info.name], size) for info, size in wanted], features, subject, view, view.validation
             )
 
     def _run_meta_sets(
-        self, wanted: list[tuple[Entrant, int]], readers: list[EstimatorInfo], validation: SetInfo
+        self, wanted: list[tuple[Entrant, int]], features: bool, subject: Subject, view: View, validation: SetInfo
     ) -> None:
-        from oodcast.datasets.meta import MetaSets  # torchvision is slow to import
-
-        meta, name = self.plan.meta, f"meta_logits/{self.suite.meta_fingerprint}"
-        base = self.context.read_set(validation.fingerprint)
-        sets = MetaSets(validation=base, kind=meta.kind, size=self.plan.subset_size(self.suite), seed=meta.seed)
+        meta, name, context = self.plan.meta, f"meta_logits/{view.meta_fingerprint}", self.context
+        sets = MetaSets(kind=meta.kind, count=validation.images, size=self.plan.subset_size(view), seed=meta.seed)
         known = self.ranks.decide(lambda: self.stored.array(name))
-        keep = known is None and self.plan.meta_logits_bytes(self.suite) > 0
+        keep = known is None and self.plan.meta_logits_bytes(self.suite, view) > 0
+        base = cache(lambda: context.images(validation)[:])
         fresh: dict[int, NDArray[Any]] = {}
 
         def meta_set(index: int) -> tuple[Outputs, Tensor]:
-            began = time.monotonic()
-            outputs = self.subject.outputs(
-                lambda: self.context.meta_images(self.suite, index, sets.images),
-                None if known is None else _tensor(known[index]),
-                _need_features(readers),
-                self.ranks.alone(),
-            )
+            began, logits = time.monotonic(), None if known is None else _tensor(known[index])
+            images = partial(context.meta_images, view, index, lambda: sets.images(index, base()))
+            outputs = model_outputs(subject.trained, images, logits, features, self.ranks.alone())
             self.meta_forward_seconds += time.monotonic() - began
             fresh.update({index: outputs.logits.numpy()} if keep else {})
-            return outputs, sets.labels(index)
+            return outputs, context.labels(validation)[sets.rows(index)]
 
         calibrate(wanted, meta.sets, meta_set, self.ranks)
         logits = {index: each for share in self.ranks.gather(fresh) for index, each in share.items()}
         if len(logits) == meta.sets:
             self.arrays[name] = np.stack([logits[index] for index in range(meta.sets)])
 
-    def _earlier_calibration(self, info: EstimatorInfo, size: int) -> Calibration | None:
+    def _earlier_calibration(self, fit: str, size: int) -> Calibration | None:
         """A new target of a size that was met before needs no pass over the meta-sets."""
         for row in self.stored.estimates.values():
-            if (row.fit, row.subset_size, row.error) == (fit_key(info, self.suite), size, ""):
+            if (row.fit, row.subset_size, row.error) == (fit, size, ""):
                 scores, accuracies = (self.stored.require(f"{row.group}/{part}") for part in ("meta", "meta_accuracy"))
                 return Calibration(scores.tolist(), accuracies.tolist(), row.fit_seconds)
         return None
 
     def _estimate(self, info: EstimatorInfo, entrant: Entrant, target: SetInfo, outputs: Outputs) -> None:
-        size = self.plan.subset_size(self.suite, target) if info.regressed else target.images
+        view = self.suite.views[target.view]
+        size = self.plan.subset_size(view, target) if info.regressed else target.images
         found = entrant.predict(outputs, size, self.ranks)
-        key, fit = estimate_key(info, self.suite, target), fit_key(info, self.suite)
+        key, fit = estimate_key(info, self.suite, target), fit_key(info, view)
         row = Estimate(
             key,
             fit,

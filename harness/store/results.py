@@ -1,5 +1,6 @@
 """`results.h5`: a run's tables."""
 
+import json
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -16,6 +17,15 @@ from oodcast.harness.store import hdf5
 class Results(dict[str, pd.DataFrame]):
     """DataFrames by name, as keys or as attributes: `trials`, `alignment`, `estimates`, `leaderboard` and more."""
 
+    name: str = ""
+    config: Any = None
+    """The sweep's resolved settings."""
+
+    def replaced(self, **tables: pd.DataFrame) -> "Results":
+        copy = Results(self | tables)
+        copy.name, copy.config = self.name, self.config
+        return copy
+
     def __getattr__(self, name: str) -> pd.DataFrame:
         if name not in self:
             raise AttributeError(f"there is no table {name!r}; there are: {', '.join(self)}")
@@ -28,7 +38,17 @@ def load_results(run: str | PathLike[str]) -> Results:
     if not path.is_file():
         raise BadInput(f"{path} does not exist; `oodcast reduce` makes it")
     with hdf5.read(path) as file:
-        return Results(read_frames(file["tables"]))
+        results = Results(read_frames(file["tables"]))
+        results.name, results.config = file.attrs["name"], json.loads(file.attrs["config"])
+    return results
+
+
+def save_results(path: Path, results: Results, read: Mapping[str, pd.DataFrame]) -> None:
+    """`read` is the reducer's record of the files that it need not open again."""
+    with hdf5.create(path) as file:
+        file.attrs.update(name=results.name, config=json.dumps(results.config))
+        write_frames(file.create_group("tables"), results)
+        write_frames(file.create_group("read"), read)
 
 
 def frame_of_table(table: hdf5.Table) -> pd.DataFrame:

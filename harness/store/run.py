@@ -6,9 +6,22 @@ from pathlib import Path
 
 from oodcast.harness.errors import BadInput, blame
 from oodcast.harness.plan.model import Plan, Trial
+from oodcast.harness.plan.schema import StoreConfig
 from oodcast.harness.store.files import FORMAT, check_format, read_json, write_json
 
-OURS = ("trials", "launches", "code", "cache", "asha", "pilot", "tables", "figures", "results.h5", "report.html")
+OURS = (
+    "trials",
+    "launches",
+    "code",
+    "cache",
+    "labels",
+    "asha",
+    "pilot",
+    "tables",
+    "figures",
+    "results.h5",
+    "report.html",
+)
 
 
 def save_plan(path: Path, plan: Plan) -> None:
@@ -67,8 +80,11 @@ class Run:
     def trial(self, trial: Trial) -> TrialFolder:
         return TrialFolder(self.path / "trials" / trial.id)
 
-    def cache(self, plan: Plan) -> Path:
-        return Path(plan.store.cache) if plan.store.cache else self.path / "cache"
+    def cache(self, store: StoreConfig) -> Path:
+        return Path(store.cache) if store.cache else self.path / "cache"
+
+    def labels(self, fingerprint: str) -> Path:
+        return self.path / "labels" / f"{fingerprint}.h5"
 
     def plan(self) -> Plan:
         """The plan of the latest `oodcast run`."""

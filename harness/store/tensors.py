@@ -1,12 +1,13 @@
 """Tensors on disk: weights, checkpoints and the cache of decoded images."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from oodcast.datasets import ImageSet
+from oodcast.datasets import Images, ImageSet
+from oodcast.datasets.stream import Stream
+from oodcast.harness.errors import Unavailable
 from oodcast.harness.store.files import reading, replacing
 
 
@@ -28,13 +29,18 @@ def cache_file(cache: Path, fingerprint: str) -> Path:
     return cache / f"set-{fingerprint}.pt"
 
 
-def cache_sets(cache: Path, sets: Iterable[ImageSet]) -> None:
-    """Jobs read the cache and never the original files, so data that changes later cannot reach them."""
-    for images in sets:
-        if not (path := cache_file(cache, images.fingerprint)).exists():
-            save(path, {"images": images.images, "labels": images.labels, "classes": images.classes})
+def cache_set(cache: Path, found: ImageSet) -> None:
+    """A stream is written every time, since the same images may have moved."""
+    path = cache_file(cache, found.fingerprint)
+    if isinstance(found.images, Stream):
+        save(path, found.images.to_dict())
+    elif not path.exists():
+        save(path, found.images)
 
 
-def cached_set(cache: Path, fingerprint: str) -> ImageSet:
+def cached_images(cache: Path, fingerprint: str) -> Images:
     """Memory-mapped, so all jobs on a node share one copy."""
-    return ImageSet(name=fingerprint, **load(cache_file(cache, fingerprint), mmap=True))
+    if not (path := cache_file(cache, fingerprint)).exists():
+        raise Unavailable(f"this work needs images, and the cache lacks {path}")
+    content = load(path, mmap=True)
+    return Stream.from_dict(content) if isinstance(content, dict) else content

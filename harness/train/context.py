@@ -1,5 +1,6 @@
 """What the trials of one job share."""
 
+import math
 import resource
 import sys
 from collections.abc import Callable
@@ -8,8 +9,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from oodcast.datasets import ImageSet
-from oodcast.harness.plan.model import Plan, SetInfo, Suite, Trial
+from oodcast.datasets import Images
+from oodcast.harness.plan.model import Plan, SetInfo, Trial, View
+from oodcast.harness.store.labels import load_labels
 from oodcast.harness.store.run import Run
 from oodcast.harness.train.nets import initial_model
 from oodcast.harness.train.ranks import Ranks
@@ -17,7 +19,7 @@ from oodcast.harness.train.stop import Stop
 from oodcast.models import Classifier
 
 DEVICE_BYTES = 2**31
-"""A set up to this size stays on the device."""
+"""Sets stay on the device up to this size in all."""
 META_BYTES = 2**30
 """Meta-sets are kept for the job's next trials up to this size in all, and made again beyond it."""
 
@@ -34,25 +36,34 @@ class Context:
     run: Run
     plan: Plan
     ranks: Ranks
-    read_set: Callable[[str], ImageSet]
+    read_images: Callable[[str], Images]
     """From a fingerprint."""
     stop: Stop = field(default_factory=Stop)
-    _sets: dict[str, tuple[Tensor, Tensor]] = field(default_factory=dict)
+    _images: dict[str, Images] = field(default_factory=dict)
+    _labels: dict[str, Tensor] = field(default_factory=dict)
     _meta: dict[tuple[str, int], Tensor] = field(default_factory=dict)
 
-    def tensors(self, info: SetInfo) -> tuple[Tensor, Tensor]:
-        """A set's images and labels."""
-        if info.fingerprint not in self._sets:
-            found = self.read_set(info.fingerprint)
-            device = self.ranks.device if found.images.nbytes <= DEVICE_BYTES else torch.device("cpu")
-            self._sets[info.fingerprint] = found.images.to(device), found.labels
-        return self._sets[info.fingerprint]
+    def labels(self, info: SetInfo) -> Tensor:
+        if info.fingerprint not in self._labels:
+            self._labels[info.fingerprint] = torch.from_numpy(load_labels(self.run, info.fingerprint))
+        return self._labels[info.fingerprint]
 
-    def meta_images(self, suite: Suite, index: int, make: Callable[[int], Tensor]) -> Tensor:
-        key = (suite.meta_fingerprint, index)
+    def images(self, info: SetInfo) -> Images:
+        if info.fingerprint not in self._images:
+            found = self.read_images(info.fingerprint)
+            if (
+                isinstance(found, Tensor)
+                and sum(math.prod(each.shape) for each in (found, *self._images.values())) <= DEVICE_BYTES
+            ):
+                found = found.to(self.ranks.device)
+            self._images[info.fingerprint] = found
+        return self._images[info.fingerprint]
+
+    def meta_images(self, view: View, index: int, make: Callable[[], Tensor]) -> Tensor:
+        key = (view.meta_fingerprint, index)
         if key in self._meta:
             return self._meta[key]
-        images = make(index)
+        images = make()
         if (len(self._meta) + 1) * images.nbytes <= META_BYTES:
             self._meta[key] = images
         return images

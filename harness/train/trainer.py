@@ -10,8 +10,12 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 
-from oodcast.datasets.augment import DRAWS, augment
+from oodcast.datasets import Images
+from oodcast.datasets.augment import DRAWS, augment, resized_crop
+from oodcast.datasets.stream import prefetch
 from oodcast.harness.plan.schema import TrainConfig
+from oodcast.harness.train.nets import seed_torch
+from oodcast.harness.train.optimizer import Optimizer
 from oodcast.harness.train.ranks import GlobalBatchNorm, Ranks
 from oodcast.models import Classifier
 
@@ -27,7 +31,7 @@ class Trainer:
     """
 
     def __init__(
-        self, model: Classifier, images: Tensor, labels: Tensor, recipe: TrainConfig, seed: int, ranks: Ranks
+        self, model: Classifier, images: Images, labels: Tensor, recipe: TrainConfig, seed: int, ranks: Ranks
     ) -> None:
         self.model, self.images, self.labels = model, images, labels
         self.recipe, self.seed, self.ranks = recipe, seed, ranks
@@ -44,12 +48,12 @@ class Trainer:
             head = {parameter for layer in model.heads() for parameter in layer.parameters()}
             for parameter in set(model.parameters()) - head:
                 parameter.requires_grad_(False)
-        self.optimizer = _optimizer([p for p in model.parameters() if p.requires_grad], recipe)
+        self.optimizer = Optimizer(model.parameters(), recipe)
         self.scaler = torch.amp.GradScaler(ranks.device.type, enabled=recipe.precision == "float16")
         self.net: nn.Module = model.net
         self.statistics: AbstractContextManager[Any] = nullcontext()
         if ranks.size > 1:
-            self.net = DistributedDataParallel(model.net, broadcast_buffers=False, find_unused_parameters=True)
+            self.net = DistributedDataParallel(model.net, find_unused_parameters=True)
             self.statistics = GlobalBatchNorm()
 
     @property
@@ -73,33 +77,43 @@ class Trainer:
         return self.recipe.lr * (1 + math.cos(math.pi * (step - warmup) / (self.total_steps - warmup))) / 2
 
     def advance(self) -> None:
-        """Train one chunk. No chunk crosses the end of an epoch."""
-        epoch, first = divmod(self.step, self.epoch_steps)
-        steps = min(self.chunk_steps, self.epoch_steps - first, self.total_steps - self.step)
-        self.model.train(not self.recipe.freeze_backbone)
-        losses = [self._update(inputs, labels) for inputs, labels in self._batches(epoch, first, steps)]
-        if first == 0:
+        """Train one chunk."""
+        if self.step % self.epoch_steps == 0:
             self.loss_sums.append(0.0)
+        self.model.train(not self.recipe.freeze_backbone)
+        losses = [self._update(inputs, labels) for inputs, labels in self._batches()]
         self.loss_sums[-1] += self.ranks.sum(torch.stack(losses).sum()).item() / self.ranks.size
 
-    def _batches(self, epoch: int, first: int, steps: int) -> list[tuple[Tensor, Tensor]]:
+    def _rows(self, step: int) -> Tensor:
+        """This rank's images of the chunk that starts at `step`, a row for each step. No chunk crosses an epoch."""
+        epoch, first = divmod(step, self.epoch_steps)
+        steps = min(self.chunk_steps, self.epoch_steps - first, self.total_steps - step)
         if self._order[0] != epoch:
             order = np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.labels))
             self._order = (epoch, torch.from_numpy(order))
-        rng = np.random.default_rng([self.seed, 1, self.step])
-        device, mine = self.ranks.device, slice(self.ranks.rank, None, self.ranks.size)
-        rows = self._order[1][first * self.batch : (first + steps) * self.batch].view(steps, -1)[:, mine].flatten()
-        draws = torch.from_numpy(rng.random((steps, self.batch, DRAWS), dtype=np.float32))[:, mine].flatten(0, 1)
+        return self._mine(self._order[1][first * self.batch : (first + steps) * self.batch].view(steps, self.batch))
+
+    def _mine(self, values: Tensor) -> Tensor:
+        return values[:, self.ranks.rank :: self.ranks.size]
+
+    def _batches(self) -> list[tuple[Tensor, Tensor]]:
+        recipe, device, rng = self.recipe, self.ranks.device, np.random.default_rng([self.seed, 1, self.step])
+        rows = self._rows(self.step)
+        images, labels = self.images[rows.flatten()].to(device), self.labels[rows.flatten()].to(device)
+        prefetch(self.images, self._rows(self.step + len(rows)).flatten())
+
+        def draws() -> Tensor:
+            everyones = torch.from_numpy(rng.random((len(rows), self.batch, DRAWS), dtype=np.float32))
+            return self._mine(everyones).flatten(0, 1).to(device)
+
+        images = augment(images, draws(), shift=recipe.shift, hflip=recipe.hflip, vflip=recipe.vflip)
         # Dropout draws from torch's own generator. Seeding it for each chunk leaves it no state to save.
-        torch.manual_seed(int(rng.integers(2**62)) + self.ranks.rank)
-        recipe = self.recipe
-        images = self.images[rows].to(device)
-        images = augment(images, draws.to(device), shift=recipe.shift, hflip=recipe.hflip, vflip=recipe.vflip)
-        inputs, labels = self.model.normalise(images), self.labels[rows].to(device)
-        return list(zip(inputs.chunk(steps), labels.chunk(steps), strict=True))
+        seed_torch(int(rng.integers(2**62)) + self.ranks.rank)
+        if recipe.crop_area:
+            images = resized_crop(images, draws(), recipe.crop_area)
+        return list(zip(self.model.normalise(images).chunk(len(rows)), labels.chunk(len(rows)), strict=True))
 
     def _update(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        self.optimizer.param_groups[0]["lr"] = self.learning_rate(self.step)
         precision = self.recipe.precision
         mixed = (
             nullcontext() if precision == "float32" else torch.autocast(inputs.device.type, getattr(torch, precision))
@@ -110,7 +124,7 @@ class Trainer:
             # DDP gives all ranks one weight, but their shards may differ in size.
             loss = loss * (len(labels) * self.ranks.size / self.batch)
         self.scaler.scale(loss).backward()
-        self.scaler.step(self.optimizer)
+        self.scaler.step(self.optimizer, self.learning_rate(self.step))  # type: ignore[arg-type]
         self.scaler.update()
         self.optimizer.zero_grad()
         self.step += 1
@@ -124,11 +138,3 @@ class Trainer:
         for name in ("model", "optimizer", "scaler"):
             getattr(self, name).load_state_dict(state[name])
         self.step, self.loss_sums = state["step"], state["loss_sums"]
-
-
-def _optimizer(parameters: list[nn.Parameter], recipe: TrainConfig) -> torch.optim.Optimizer:
-    if not parameters:
-        raise ValueError("the net has nothing to train: train.freeze_backbone leaves only its head, which is frozen")
-    if recipe.optimizer == "adamw":
-        return torch.optim.AdamW(parameters, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
-    return torch.optim.SGD(parameters, recipe.lr, recipe.momentum or 0, weight_decay=recipe.weight_decay, fused=True)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from oodcast.harness.plan.model import SetInfo, Trial
-from oodcast.harness.score.forward import Metrics, forward, metrics
+from oodcast.harness.score.forward import UNKNOWN, Metrics, forward, metrics
 from oodcast.harness.store import hdf5, tensors
 from oodcast.harness.store.files import Damaged
 from oodcast.harness.store.records import Summary
@@ -28,7 +28,7 @@ class Training:
         self.folder, self.suite = context.run.trial(trial), context.plan.suite(trial)
         self.started = time.monotonic()
         self.step_seconds: list[float] = []
-        images, labels = context.tensors(self.suite.train)
+        images, labels = context.images(self.suite.train), context.labels(self.suite.train)
         recipe = self.plan.recipe(trial)
         self.trainer = Trainer(context.initial_model(trial), images, labels, recipe, trial.seed, self.ranks)
 
@@ -41,9 +41,9 @@ class Training:
             print(f"trial {self.trial.id} resumes at step {trainer.step}", flush=True)
         with self.context.stop.unsaved_work:
             status = self._train()
-        clean = self._evaluate(self.suite.train) if status == "done" else Metrics(math.nan, math.nan, math.nan)
+        clean = self._evaluate(self.suite.train) if status == "done" else UNKNOWN
         if status == "done" and not math.isfinite(clean.loss):
-            status, clean = "diverged", Metrics(math.nan, math.nan, math.nan)
+            status, clean = "diverged", UNKNOWN
         self.ranks.decide(lambda: self._write(status, clean))
         self.context.stop.progressed = True
         return trainer.model
@@ -84,7 +84,7 @@ class Training:
         return self.ranks.decide(lambda: asha.survives(self.context.run, self.plan, self.trial, epoch, cost))
 
     def _evaluate(self, info: SetInfo) -> Metrics:
-        images, labels = self.context.tensors(info)
+        images, labels = self.context.images(info), self.context.labels(info)
         return metrics(forward(self.trainer.model, images, self.ranks, features=False)[1], labels)
 
     def _write(self, status: str, clean: Metrics) -> None:
@@ -101,16 +101,12 @@ class Training:
             device=torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
             ranks=self.ranks.size,
         )
+        shape = {name: getattr(self.suite, name) for name in ("size", "channels", "crop", "interpolation")}
         config = {
             "model": asdict(setup.model),
             "train": asdict(self.trainer.recipe),
             "seed": self.trial.seed,
-            "input": {
-                "size": self.suite.size,
-                "channels": self.suite.channels,
-                "mean": setup.mean,
-                "std": setup.std,
-            },
+            "input": shape | {"mean": setup.mean, "std": setup.std},
             "classes": self.suite.classes,
             "data": asdict(self.suite.train),
         }

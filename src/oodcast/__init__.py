@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from oodcast.harness.estimate.loaders import estimate
     from oodcast.harness.store.results import load_results
 
-__all__ = ["load_results"]
+__all__ = ["estimate", "load_results"]
 __version__ = "0.1.0"
 
 # Loaded on first use, so that `oodcast --help` and `oodcast status` wait for neither pandas nor torch.
-_HOMES = {"load_results": "oodcast.harness.store.results"}
+_HOMES = {"estimate": "oodcast.harness.estimate.loaders", "load_results": "oodcast.harness.store.results"}
 
 
 def __getattr__(name: str) -> Any:

@@ -8,9 +8,11 @@ import torchvision
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oodcast.datasets import ImageSet, catalog
-from oodcast.datasets.augment import augment
+from oodcast.datasets import ImageSet, catalog, load
+from oodcast.datasets.augment import augment, resized_crop
+from oodcast.datasets.corruptions import corrupt
 from oodcast.datasets.meta import MetaSets
+from oodcast.datasets.published import COMMON_CORRUPTIONS
 
 
 def random_set(count=60, classes=3, seed=0, side=8):
@@ -72,30 +74,38 @@ def test_channel_statistics():
     assert np.allclose(random_set().channel_statistics(), [mean, std])
 
 
-@pytest.mark.parametrize("kind", ["pool", "photos"])
-def test_meta_sets_are_seeded_and_differ(kind):
-    sets = MetaSets(validation=random_set(side=32), kind=kind, size=20, seed=0)
-    made = [sets.images(index) for index in range(30)]
-    assert {(images.shape, images.dtype) for images in made} == {((20, 3, 32, 32), torch.uint8)}
+def test_a_resized_crop_equals_torchvisions():
+    images = random_set(2, side=32).images
+    found = resized_crop(images, torch.tensor([[0.0, 0.5, 0.0, 1.0], [1.0, 0.5, 0.3, 0.9]]), least_area=0.25)
+    expected = torchvision.transforms.functional.resized_crop(images[0].float(), 16, 0, 16, 16, [32, 32])
+    assert torch.allclose(found[0, :, 1:-1, 1:-1], expected[:, 1:-1, 1:-1], atol=0.01)
+    assert torch.allclose(found[1], images[1].float(), atol=0.01)
+
+
+@pytest.mark.parametrize(("kind", "channels"), [("pool", 3), ("pool", 13), ("photos", 3), ("photos", 1)])
+def test_meta_sets_are_seeded_and_differ(kind, channels):
+    sets, base = MetaSets(kind=kind, count=60, size=20, seed=0), torch.randint(256, (60, channels, 32, 32)).byte()
+    made = [sets.images(index, base) for index in range(30)]
+    assert {(images.shape, images.dtype) for images in made} == {((20, channels, 32, 32), torch.uint8)}
     assert len({images.numpy().tobytes() for images in made}) == 30
-    assert torch.equal(sets.images(7), made[7])
+    assert torch.equal(sets.images(7, base), made[7])
 
 
-def test_a_photo_is_inverted_under_the_strokes_and_labels_follow_their_images():
-    labels = torch.arange(40) % 2
-
-    def sets(images):
-        return MetaSets(
-            validation=ImageSet(name="", images=images, labels=labels, classes=("dark", "lit")),
-            kind="photos",
-            size=30,
-            seed=1,
-        )
-
+def test_a_photo_is_inverted_under_the_strokes_and_rows_follow_their_images():
+    sets, lit = MetaSets(kind="photos", count=40, size=30, seed=1), (torch.arange(40) % 2).view(-1, 1, 1, 1)
     blank = torch.zeros(40, 3, 8, 8, dtype=torch.uint8)
-    background, mixed = sets(blank).images(0), sets(blank + 200 * labels.byte().view(-1, 1, 1, 1))
-    lit = mixed.labels(0).bool().view(-1, 1, 1, 1)
-    assert torch.equal(mixed.images(0), torch.where(lit, 255 - background, background))
+    background = sets.images(0, blank)
+    expected = torch.where(lit[sets.rows(0)].bool(), 255 - background, background)
+    assert torch.equal(sets.images(0, blank + 200 * lit.byte()), expected)
+
+
+@pytest.mark.parametrize("kind", ["noise", "blur", "rotation", *COMMON_CORRUPTIONS])
+def test_corruptions_are_seeded_labelled_as_generated_and_grow_with_severity(kind):
+    (digits,) = load("optical_digits:test")
+    clean = digits.take(np.arange(6))
+    mild, again, strong = (corrupt(clean, kind, severity) for severity in (1, 1, 5))
+    assert (mild.name, mild.synthetic, mild.fingerprint) == (f"generated_{kind}_1", True, again.fingerprint)
+    assert 0 < (mild.images - clean.images.float()).abs().mean() < (strong.images - clean.images.float()).abs().mean()
 
 
 def test_digit_readers_agree_with_torchvision(data_root, tmp_path):
@@ -110,15 +120,7 @@ def test_digit_readers_agree_with_torchvision(data_root, tmp_path):
         ("usps", usps.data, usps.targets),
         ("semeion", semeion.data, semeion.labels),
     ]:
-        found = catalog.load(f"{name}:test", data_root)
+        (found,) = (part.describe(part.read()) for part in catalog.find(f"{name}:test", data_root))
         assert np.abs(found.images[:, 0].int().numpy() - np.asarray(images)).max() <= 1  # torchvision truncates
         assert np.array_equal(found.labels, labels)
         assert not found.partial
-
-
-def test_svhn_calls_its_label_10_the_digit_0(data_root):
-    found = catalog.load("svhn:test", data_root)
-    assert found.images.shape[1:] == (3, 32, 32)
-    assert found.labels.bincount().argmax() == 1
-    assert found.classes[0] == "0"
-    assert len(found.labels.bincount()) == 10

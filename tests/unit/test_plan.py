@@ -15,7 +15,7 @@ from tests.helpers import NETS, TINY
 
 
 def plan(*overrides, sweep=TINY):
-    return make_plan("test", compose_sweep(sweep, ["data.targets=[]", *overrides] if sweep == TINY else overrides)).plan
+    return make_plan("test", compose_sweep(sweep, ["data.targets=[]", *overrides] if sweep == TINY else overrides))[0]
 
 
 def ids(*overrides):

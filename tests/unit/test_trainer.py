@@ -12,6 +12,7 @@ from oodcast.harness.plan.compose import compose_sweep
 from oodcast.harness.plan.schema import TrainConfig
 from oodcast.harness.score.forward import metrics
 from oodcast.harness.score.subject import Subject
+from oodcast.harness.store.labels import save_labels
 from oodcast.harness.store.run import Run
 from oodcast.harness.train.context import Context
 from oodcast.harness.train.ranks import Ranks
@@ -60,14 +61,16 @@ def test_training_equals_a_plain_torch_loop():
 
 
 def test_projnorm_equals_two_plain_fine_tunings_of_the_initial_weights(tmp_path):
-    prepared = make_plan("tiny", compose_sweep(TINY, ["data.per_class=5"]))
-    context = Context(run=Run(tmp_path), plan=prepared.plan, ranks=CPU, read_set=prepared.sets.get)
-    (trial,), subset, logits = prepared.plan.trials, random_set(30).images, torch.randn(30, 10)
+    plan, loader = make_plan("tiny", compose_sweep(TINY, ["data.per_class=5"]))
+    save_labels(Run(tmp_path), loader.sets.values())
+    context = Context(run=Run(tmp_path), plan=plan, ranks=CPU, read_images=lambda name: loader.sets[name].images)
+    train = loader.sets[plan.suites[0].train.fingerprint]
+    (trial,), subset, logits = plan.trials, random_set(30).images, torch.randn(30, 10)
     method = create_estimator("projnorm", steps=5, lr=0.05)
-    method.fit(Source(logits, logits.argmax(1), net=Subject(context, trial, None)))
+    method.fit(Source(logits, logits.argmax(1), net=Subject(context, trial, None, None)))
 
     ends = []
-    for images, labels in (context.tensors(prepared.plan.suites[0].train), (subset, logits.argmax(1))):
+    for images, labels in ((train.images, train.labels), (subset, logits.argmax(1))):
         model = context.initial_model(trial)
         plain_loop(model, images, labels, 5, lr=0.05, momentum=0.9)
         ends.append(torch.cat([parameter.detach().flatten() for parameter in model.parameters()]))

@@ -1,0 +1,120 @@
+"""From a reference, as a sweep gives it, to sets of images in one shape and in a label-free order."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from oodcast.datasets import catalog, listing, readers
+from oodcast.datasets.imageset import ImageSet, number_labels
+from oodcast.datasets.listing import Listing
+from oodcast.datasets.pixels import Shape, digests_of
+from oodcast.datasets.stream import IN_ARCHIVE, Stream, read_image, workers
+
+MEMORY_BYTES = 2**31
+"""A set of files that decodes to more than this is streamed."""
+BLOCK = 1024
+UNLABELLED, MASKED = "unlabelled:", "masked:"
+Memo = Callable[[str, Callable[[], dict[str, Any]]], dict[str, Any]]
+"""Gives what the function makes, perhaps from a cache under the key."""
+
+
+def no_memo(key: str, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    return make()
+
+
+def split_marker(reference: str) -> tuple[str, str]:
+    marker = next((each for each in (UNLABELLED, MASKED) if reference.startswith(each)), "")
+    return marker, reference.removeprefix(marker)
+
+
+def load(reference: str, root: Path | None = None, shape: Shape = Shape(), memo: Memo = no_memo) -> list[ImageSet]:  # noqa: B008 - frozen
+    """A set for each domain or matching split of `NAME:SPLIT`, or of a folder, zip, `.npz` or CSV file.
+
+    `unlabelled:` in front ignores any labels. `masked:` declares that the set has no classes but its own.
+    """
+    marker, rest = split_marker(reference)
+    if catalog.is_named(rest):
+        sets = [part.describe(_decoded(part.read(), shape, memo)) for part in catalog.find(rest, root)]
+    else:
+        path = Path(os.path.abspath(Path(rest).expanduser()))  # noqa: PTH100 - a link keeps its own name
+        name = path.name if path.is_dir() else path.stem
+        found = _read_path(path, labelled=marker != UNLABELLED)
+        sets = [replace(_decoded(content, shape, memo), name=domain or name) for domain, content in found.items()]
+    return [marked(images, marker).shuffled() for images in sets]
+
+
+def marked(images: ImageSet, marker: str) -> ImageSet:
+    if marker == UNLABELLED:
+        return replace(images, labels=torch.zeros_like(images.labels), classes=(), declares_classes=False)
+    if marker == MASKED and not images.classes:
+        raise ValueError(f"{images.name} is masked, but has no labels to take its classes from")
+    return replace(images, declares_classes=images.declares_classes or marker == MASKED)
+
+
+def _read_path(path: Path, labelled: bool) -> dict[str, Listing] | dict[str, ImageSet]:
+    if path.is_dir() or listing.split_archive(path):
+        return (
+            listing.read_tree(path) if labelled else {"": Listing([file for _, file in listing.image_files(path)], [])}
+        )
+    if not path.exists():
+        hint = f"; for the published set, write {path.name}:SPLIT" if path.name in catalog.CATALOG else ""
+        raise ValueError(f"{path} does not exist{hint}")
+    if path.suffix.lower() == ".npz":
+        return {"": readers.read_npz(path)}
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        return listing.read_csv(path)
+    raise ValueError(f"{path} is not a folder, nor a .zip, .npz or .csv file")
+
+
+def _decoded(content: ImageSet | Listing, shape: Shape, memo: Memo) -> ImageSet:
+    if isinstance(content, ImageSet):
+        return content.fitted(shape)
+    if not content.files:
+        raise ValueError("none of its images is on disk")
+    scan = memo(_signature(content.files, shape), lambda: _scan(content.files, shape))
+    stream = Stream(files=Stream.pack(content.files), checksums=scan["checksums"], digests=scan["digests"], form=shape)
+    labels, classes = (
+        number_labels(content.labels) if content.labels else (torch.zeros(len(stream), dtype=torch.int64), ())
+    )
+    images = ImageSet(images=scan.get("images", stream), labels=labels, classes=classes)
+    return images.with_classes(content.classes) if content.classes else images
+
+
+def _signature(files: list[str], shape: Shape) -> str:
+    """It changes when any file, or the code that decodes them, does."""
+    signature = hashlib.sha256(repr(shape).encode() + Path(__file__).with_name("pixels.py").read_bytes())
+    for file in files:
+        facts = os.stat(file.partition(IN_ARCHIVE)[0])  # noqa: PTH116 - a Path for each of a million files is slow
+        signature.update(repr((file, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)).encode())
+    return signature.hexdigest()[:16]
+
+
+def _scan(files: list[str], shape: Shape) -> dict[str, Tensor]:
+    """Decode every file once, which finds the damaged ones. The pixels are kept only if the set is small."""
+    scan = {name: torch.empty(len(files), dtype=torch.int64) for name in ("checksums", "digests")}
+    if len(files) * shape.channels * shape.size**2 <= MEMORY_BYTES:
+        scan["images"] = torch.empty(len(files), shape.channels, shape.size, shape.size, dtype=torch.uint8)
+    damaged = []
+
+    def visit(row: int) -> None:
+        try:
+            image, scan["checksums"][row] = read_image(files[row], shape)
+        except ValueError as error:
+            damaged.append(str(error))
+            return
+        scan["digests"][row] = digests_of(image[None])[0]
+        if "images" in scan:
+            scan["images"][row] = image
+
+    for start in range(0, len(files), BLOCK):
+        list(workers().map(visit, range(start, min(start + BLOCK, len(files)))))
+    if damaged:
+        more = [f"and {len(damaged) - 10:,} more"] * (len(damaged) > 10)
+        raise ValueError("\n".join([*sorted(damaged)[:10], *more]))
+    return scan

@@ -1,0 +1,70 @@
+"""`NAME+ts` and `NAME+reg`: any estimator after temperature scaling, or through the meta-set regression."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeVar
+
+from torch.nn.functional import cross_entropy
+
+from oodcast.estimators.base import Estimator, Outputs, Score, Source
+
+Scalable = TypeVar("Scalable", Outputs, Source)
+
+
+def fit_temperature(source: Source) -> float:
+    """The T from 0.01 to 100 for which logits / T have the least negative log-likelihood.
+
+    From "On Calibration of Modern Neural Networks". With no error on the source, T would go to 0, so the labels
+    are then smoothed by 1 / (n + 2).
+    """
+    from scipy.optimize import minimize_scalar
+
+    logits, smoothing = source.logits.double(), 1 / (len(source) + 2) if source.correct.all() else 0.0
+
+    def loss(log_temperature: float) -> float:
+        return cross_entropy(logits / math.exp(log_temperature), source.labels, label_smoothing=smoothing).item()
+
+    return math.exp(minimize_scalar(loss, bounds=(-math.log(100), math.log(100)), method="bounded").x)
+
+
+class _Scaled:
+    def __init__(self, inner: Estimator | Score) -> None:
+        self.inner = inner
+        self.name, self.needs, self.reduced = f"{inner.name}+ts", inner.needs, inner.reduced
+
+    def fit(self, source: Source) -> None:
+        self.temperature = fit_temperature(source)
+        self.inner.fit(self.scaled(source))
+
+    def scaled(self, outputs: Scalable) -> Scalable:
+        return outputs.with_logits(outputs.logits / self.temperature)
+
+
+class ScaledEstimator(_Scaled, Estimator):
+    inner: Estimator
+
+    def predict(self, target: Outputs) -> float:
+        return self.inner.predict(self.scaled(target))
+
+
+class ScaledScore(_Scaled, Score):
+    inner: Score
+
+    def __init__(self, inner: Score) -> None:
+        super().__init__(inner)
+        self.columns, self.meta_sets = inner.columns, inner.meta_sets
+
+    def score(self, subset: Outputs) -> Sequence[float]:
+        return self.inner.score(self.scaled(subset))
+
+
+class Regressed(Score):
+    def __init__(self, inner: Estimator) -> None:
+        self.inner = inner
+        self.name, self.needs, self.reduced = f"{inner.name}+reg", inner.needs, inner.reduced
+
+    def fit(self, source: Source) -> None:
+        self.inner.fit(source)
+
+    def score(self, subset: Outputs) -> list[float]:
+        return [self.inner.predict(subset)]

@@ -1,0 +1,36 @@
+"""`oodcast estimate`."""
+
+import json
+import sys
+from argparse import Namespace
+from contextlib import redirect_stdout
+
+from oodcast.harness.errors import BadInput
+from oodcast.harness.estimate.arrays import evidence_of_files, holds_outputs
+from oodcast.harness.estimate.images import evidence_of_images
+from oodcast.harness.estimate.single import chosen_methods, run_estimators
+
+
+def main(arguments: Namespace) -> int:
+    with redirect_stdout(sys.stderr):  # A user's own code may print, and standard output may be JSON.
+        methods = chosen_methods(arguments.estimator)
+        kinds = {holds_outputs(each) for each in (arguments.source, arguments.target, arguments.train) if each}
+        has_model = bool(arguments.model or arguments.checkpoint)
+        if kinds != {not has_model}:
+            raise BadInput("give images with --model, or .npz files of logits without it, for all the sets alike")
+        if has_model:
+            evidence = evidence_of_images(arguments)
+        else:
+            evidence = evidence_of_files(arguments.source, arguments.target, arguments.train)
+        answer = run_estimators(evidence, methods, quick=not arguments.estimator, meta_sets=arguments.meta_sets)
+    if arguments.json:
+        print(json.dumps(answer))
+        return 0
+    best, estimates = answer["recommended"], answer["estimates"]
+    accuracy = (evidence.source.logits.argmax(1) == evidence.labels).double().mean()
+    print(f"Estimated accuracy: {estimates[best]['accuracy']:.1%} ({best}). On the source it is {accuracy:.1%}.")
+    print("It assumes the source's balance of classes, and can be off by tens of points under a strong shift.\n")
+    print(*(f"{name:18}{each['accuracy']:7.1%}" for name, each in estimates.items()), sep="\n")
+    for reason in dict.fromkeys(answer["skipped"].values()):
+        print(f"\nSkipped, as {reason}: {', '.join(name for name, why in answer['skipped'].items() if why == reason)}")
+    return 0

@@ -1,0 +1,72 @@
+"""torch's fused SGD and AdamW, through their functional forms.
+
+Making a `torch.optim.Optimizer` imports torch's compiler, which takes a job longer than a short trial does.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
+
+from oodcast.harness.plan.schema import TrainConfig
+
+
+class Optimizer:
+    def __init__(self, parameters: Iterable[nn.Parameter], recipe: TrainConfig) -> None:
+        self.parameters: list[Tensor] = [parameter for parameter in parameters if parameter.requires_grad]
+        if not self.parameters:
+            raise ValueError("the net has nothing to train: its head is frozen, and so is its backbone")
+        self.recipe = recipe
+        self.param_groups = [{"params": self.parameters}]  # GradScaler finds the gradients here.
+        buffers = 2 if recipe.optimizer == "adamw" else int(bool(recipe.momentum))
+        self.state: list[list[Any]] = [[torch.zeros_like(each) for each in self.parameters] for _ in range(buffers)]
+        if recipe.optimizer == "adamw":
+            self.state.append([torch.zeros((), device=each.device) for each in self.parameters])
+
+    def step(self, lr: float) -> None:
+        used = [place for place, parameter in enumerate(self.parameters) if parameter.grad is not None]
+        weights, *state = ([column[place] for place in used] for column in (self.parameters, *self.state))
+        gradients: list[Any] = [weight.grad for weight in weights]
+        common: dict[str, Any] = {"lr": lr, "weight_decay": self.recipe.weight_decay, "fused": True, "maximize": False}
+        with torch.no_grad():
+            if self.recipe.optimizer == "adamw":
+                means, squares, counts = state
+                adamw(
+                    weights,
+                    gradients,
+                    means,
+                    squares,
+                    [],
+                    counts,
+                    amsgrad=False,
+                    beta1=0.9,
+                    beta2=0.999,
+                    eps=1e-8,
+                    **common,
+                )
+            else:
+                velocities = state[0] if state else []
+                sgd(
+                    weights,
+                    gradients,
+                    velocities,
+                    momentum=self.recipe.momentum or 0,
+                    dampening=0,
+                    nesterov=False,
+                    **common,
+                )
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    def state_dict(self) -> list[list[Any]]:
+        return self.state
+
+    def load_state_dict(self, state: list[list[Tensor]]) -> None:
+        self.state = [
+            [saved.to(each.device) for saved, each in zip(column, self.parameters, strict=True)] for column in state
+        ]

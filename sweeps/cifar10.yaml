@@ -1,0 +1,23 @@
+# CIFAR-10 to STL-10, with budgets for a CPU. hess_grad_cifar10 has the paper's set-up.
+defaults:
+  - data: cifar10
+
+model:
+  name: resnet18.a1_in1k
+  pretrained: true
+train:
+  epochs: 4
+  batch_size: 128
+  lr: 0.05
+  warmup_epochs: 0.5
+search:
+  seeds: 3
+estimators: [all]
+options:
+  invariance: {views: 3}
+meta:
+  sets: 40
+  size: 500
+projnorm:
+  steps: 4
+  meta_sets: 8

@@ -1,0 +1,8 @@
+# @package _global_
+# Each domain is left out in turn, unless data.holdout names one.
+data:
+  source: domainnet:all
+  size: 224
+train:
+  crop_area: 0.7
+  hflip: true
