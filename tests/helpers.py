@@ -7,9 +7,12 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
+from sklearn.datasets import load_digits
 
 OODCAST = [sys.executable, "-m", "oodcast"]
 TINY = str(Path(__file__).with_name("tiny.yaml"))
@@ -63,3 +66,18 @@ def wait_until(condition, seconds=180):
 def skip_without(what):
     """CI installs everything, so there a missing tool is a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def write_folders(root, images, labels, suffix="png"):
+    """Class folders from n x height x width pixels."""
+    for index, (pixels, label) in enumerate(zip(images, labels, strict=True)):
+        (root / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(root / str(label) / f"{index}.{suffix}")
+    return root
+
+
+def digit_arrays(start, stop, noise=0):
+    """Real 8 x 8 digits, with their classes in words."""
+    digits, names = load_digits(), np.array("zero one two three four five six seven eight nine".split())
+    pixels = digits.images[start:stop] * 15 + np.random.default_rng(start).normal(0, noise, (stop - start, 8, 8))
+    return pixels.clip(0, 255).astype(np.uint8), names[digits.target[start:stop]]

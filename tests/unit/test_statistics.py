@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from oodcast.harness.reduce.alignment import align
-from oodcast.harness.reduce.leaderboard import bootstrap_means
+from oodcast.harness.reduce.leaderboard import bootstrap_means, leaderboard_table
 from oodcast.harness.report.text import as_csv
+from oodcast.harness.store.results import Results
 
 NAN = math.nan
 
@@ -77,3 +78,29 @@ def test_more_trials_do_not_narrow_what_varies_between_targets():
 def test_formulas_stay_text_in_a_csv_and_numbers_stay_numbers():
     frame = pd.DataFrame({"target": ["=1+1", "-x", "plain"], "bias": [-0.5, 0.0, 1.0]})
     assert as_csv(frame) == b"target,bias\n'=1+1,-0.5\n'-x,0.0\nplain,1.0\n"
+
+
+def test_paired_differences_ties_and_rank_correlations():
+    """`shadow` is always a point behind the leader, which its wide interval hides. `twin` is as good on average."""
+    rng, rows = np.random.default_rng(0), []
+    for trial, target in itertools.product(range(8), range(6)):
+        true, error = rng.uniform(0.2, 0.6), 0.02 + 0.05 * target
+        errors = {"leader": error, "shadow": error + 0.01, "twin": error + (0.021 if target % 2 else -0.02)}
+        rows += [(trial, target, name, true + each, true, target > 3) for name, each in errors.items()]
+    cells = pd.DataFrame(rows, columns=["trial", "target", "estimator", "predicted", "true", "synthetic"])
+    names = ["twin", "shadow", "leader"]
+    tables = Results(trials=pd.DataFrame({"status": []}), estimators=pd.DataFrame({"estimator": names, "reduced": ""}))
+    board = leaderboard_table(cells.assign(counted=True, seconds=0.0, r2=NAN, partial=False), names, tables).set_index(
+        "estimator"
+    )
+    assert board["tied"].to_dict() == {"leader": True, "twin": True, "shadow": False}
+    assert board.loc["shadow", "mae_low"] < board.loc["leader", "mae"]
+    assert board.loc["shadow", ["behind_low", "behind_high"]].tolist() == pytest.approx([0.01, 0.01])
+    assert board.loc["leader", ["bias", "worst", "mae_natural", "mae_synthetic"]].tolist() == pytest.approx(
+        [0.145, 0.27, 0.095, 0.245]
+    )
+    for column, within in (("spearman_targets", "trial"), ("spearman_models", "target")):
+        groups = cells.query("estimator == 'twin'").groupby(within)
+        assert board.loc["twin", column] == pytest.approx(
+            np.mean([stats.spearmanr(g["predicted"], g["true"])[0] for _, g in groups])
+        )
