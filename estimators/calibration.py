@@ -68,11 +68,14 @@ def _isotonic(probabilities: Array, truth: Array) -> tuple[Array, Array]:
 
 
 def _calibration_helps(probabilities: Array, truth: Array) -> bool:
+    order = np.lexsort((truth, probabilities))  # so that the tenths do not depend on the order of the rows
+    probabilities, truth = probabilities[order], truth[order]
     positive, negative = np.flatnonzero(truth), np.flatnonzero(truth == 0)
     if min(len(positive), len(negative)) < 10:
         return False
-    ordered = np.sort(probabilities[negative])
-    below = sum(np.searchsorted(ordered, probabilities[positive], side).mean() for side in ("left", "right"))
+    below = sum(
+        np.searchsorted(probabilities[negative], probabilities[positive], side).mean() for side in ("left", "right")
+    )
     if below / 2 / len(negative) > 0.999:
         return False
     rng, held_out = np.random.default_rng(0), []

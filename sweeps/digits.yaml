@@ -15,7 +15,7 @@ options:
   invariance: {views: 3}
   atc_dist: {training_images: 10000}
 meta:
-  sets: 100
+  sets: 60
 projnorm:
-  steps: 20
+  steps: 10
   meta_sets: 12

@@ -78,6 +78,9 @@ def write_folders(root, images, labels, suffix="png"):
 
 def digit_arrays(start, stop, noise=0):
     """Real 8 x 8 digits, with their classes in words."""
-    digits, names = load_digits(), np.array("zero one two three four five six seven eight nine".split())
+    digits, names = (
+        load_digits(),
+        np.array(["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]),
+    )
     pixels = digits.images[start:stop] * 15 + np.random.default_rng(start).normal(0, noise, (stop - start, 8, 8))
     return pixels.clip(0, 255).astype(np.uint8), names[digits.target[start:stop]]

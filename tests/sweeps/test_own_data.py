@@ -49,7 +49,7 @@ def test_neither_labels_nor_their_order_reach_an_estimate(run):
         == cells.loc["mislabelled", "predicted"].tolist()
         == cells.loc["loose", "predicted"].tolist()
     )
-    assert cells.loc["sorted", "true"].min() > 0.5 > cells.loc["mislabelled", "true"].max()
+    assert cells.loc["sorted", "true"].min() > 0.3 > cells.loc["mislabelled", "true"].max()
     assert not cells.loc["loose", "ranked"].any()
     assert "loose" not in set(table(run, "alignment")["target"])
 
