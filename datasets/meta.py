@@ -9,17 +9,18 @@ from functools import cache
 import numpy as np
 import torch
 from numpy.random import Generator
+from PIL import Image
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from oodcast.datasets.bundled import bundled
 from oodcast.datasets.imageset import Images
 
 
 @cache
 def _photos() -> list[Tensor]:
-    from sklearn.datasets import load_sample_images
-
-    return [torch.tensor(photo).permute(2, 0, 1) for photo in load_sample_images().images]
+    files = (bundled("sklearn", f"datasets/images/{name}.jpg") for name in ("china", "flower"))
+    return [torch.tensor(np.asarray(Image.open(file))).permute(2, 0, 1) for file in files]
 
 
 def on_photos(digits: Tensor, rng: Generator) -> Tensor:

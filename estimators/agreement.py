@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.linalg import lsqr
 from torch import Tensor
 from torch.special import ndtr, ndtri
 
@@ -70,6 +68,9 @@ class AgreementLine(SweepEstimator):
         known = _probit((source == labels).sum(1).double() / len(labels), len(labels))
         found = slope * known + intercept
         if self.direct:
+            from scipy.sparse import coo_array
+            from scipy.sparse.linalg import lsqr
+
             ends = torch.tensor(pairs)
             means = coo_array((np.full(ends.numel(), 0.5), (np.arange(len(pairs)).repeat(2), ends.flatten().numpy())))
             wanted = outside + slope * (known[ends].mean(1) - inside)

@@ -1,10 +1,15 @@
 """`report.html`: one page that needs no network."""
 
+from contextlib import suppress
+from importlib.metadata import version
+
 import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from platformdirs import user_cache_path
 
 from oodcast.harness.report.figures import figures
 from oodcast.harness.report.views import VIEWS, best_on_validation, counts_line, percent, settings_text
+from oodcast.harness.store.files import write_bytes
 from oodcast.harness.store.results import Results
 
 
@@ -32,6 +37,17 @@ def findings(tables: Results) -> list[str]:
     return found
 
 
+def vega_script() -> str:
+    """Vega in one script. Bundling it takes longer than reducing a small sweep, so it is kept in the user's cache."""
+    kept = user_cache_path("oodcast") / f"vega-{version('vl-convert-python')}.js"
+    with suppress(OSError):
+        return kept.read_text("utf-8")
+    script = vl_convert.javascript_bundle()  # type: ignore[call-arg]  # Its stub lacks the default.
+    with suppress(OSError):
+        write_bytes(kept, script.encode())
+    return script
+
+
 def render_page(tables: Results) -> str:
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     return templates.get_template("page.html.jinja").render(
@@ -41,5 +57,5 @@ def render_page(tables: Results) -> str:
         failures=tables.trials.loc[tables.trials["error"] != "", "error"].value_counts().head(10).items(),
         **{name: view(tables) for name, view in VIEWS.items()},
         figures={figure.name: figure for figure in figures(tables)},
-        vega=vl_convert.javascript_bundle(),  # type: ignore[call-arg]  # its stub lacks the default
+        vega=vega_script(),
     )
