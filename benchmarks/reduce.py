@@ -9,7 +9,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.timing import compare
+from benchmarks.timing import PEAK, compare
 from oodcast.harness.store.run import Run, save_plan
 
 COMMAND = [sys.executable, "-m", "oodcast"]
@@ -19,11 +19,6 @@ for path in pathlib.Path(sys.argv[1]).glob("trials/*/*.h5"):
     with h5py.File(path, "r", locking=False) as file:
         for name in ("summary",) if path.name == "train.h5" else ("evaluations", "estimates"):
             file[name][()]
-"""
-PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(f"  peak memory of a first reduce: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000:.0f} MB")
 """
 
 
@@ -54,7 +49,8 @@ def measure(run: Run, count: int) -> None:
     }
     compare(f"{count:,} trials", contenders, runs=3 if count <= 5000 else 1)
     run.results.unlink()
-    subprocess.run([sys.executable, "-c", PEAK, *COMMAND, "reduce", run.path], check=True)
+    peak = subprocess.check_output([sys.executable, "-c", PEAK, *COMMAND, "reduce", run.path], text=True)
+    print(f"  peak memory of a first reduce: {peak.strip()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,13 @@ import statistics
 import time
 from collections.abc import Callable
 
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(f"{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6:.0f} MB")
+"""
+"""A program that runs a command, and prints the peak memory of its largest process."""
+
 
 def compare(title: str, contenders: dict[str, Callable[[], object]], runs: int = 5) -> dict[str, float]:
     """Print each contender's median and range, and its ratio to the first. They take turns, so all meet one load."""

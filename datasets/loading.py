@@ -17,7 +17,7 @@ from oodcast.datasets.pixels import Shape, digests_of
 from oodcast.datasets.stream import IN_ARCHIVE, Stream, read_image, workers
 
 MEMORY_BYTES = 2**31
-"""A set of files that decodes to more than this is streamed."""
+"""Files that decode to more than this are streamed. The sets of one reference share it equally."""
 BLOCK = 1024
 UNLABELLED, MASKED = "unlabelled:", "masked:"
 Memo = Callable[[str, Callable[[], dict[str, Any]]], dict[str, Any]]
@@ -40,12 +40,16 @@ def load(reference: str, root: Path | None = None, shape: Shape = Shape(), memo:
     """
     marker, rest = split_marker(reference)
     if catalog.is_named(rest):
-        sets = [part.describe(_decoded(part.read(), shape, memo)) for part in catalog.find(rest, root)]
+        parts = catalog.find(rest, root)
+        sets = [part.describe(_decoded(part.read(), shape, memo, len(parts))) for part in parts]
     else:
         path = Path(os.path.abspath(Path(rest).expanduser()))  # noqa: PTH100 - a link keeps its own name
         name = path.name if path.is_dir() else path.stem
         found = _read_path(path, labelled=marker != UNLABELLED)
-        sets = [replace(_decoded(content, shape, memo), name=domain or name) for domain, content in found.items()]
+        sets = [
+            replace(_decoded(content, shape, memo, len(found)), name=domain or name)
+            for domain, content in found.items()
+        ]
     return [marked(images, marker).shuffled() for images in sets]
 
 
@@ -72,12 +76,12 @@ def _read_path(path: Path, labelled: bool) -> dict[str, Listing] | dict[str, Ima
     raise ValueError(f"{path} is not a folder, nor a .zip, .npz or .csv file")
 
 
-def _decoded(content: ImageSet | Listing, shape: Shape, memo: Memo) -> ImageSet:
+def _decoded(content: ImageSet | Listing, shape: Shape, memo: Memo, siblings: int) -> ImageSet:
     if isinstance(content, ImageSet):
         return content.fitted(shape)
     if not content.files:
         raise ValueError("none of its images is on disk")
-    scan = memo(_signature(content.files, shape), lambda: _scan(content.files, shape))
+    scan = memo(_signature(content.files, shape), lambda: _scan(content.files, shape, MEMORY_BYTES // siblings))
     stream = Stream(files=Stream.pack(content.files), checksums=scan["checksums"], digests=scan["digests"], form=shape)
     labels, classes = (
         number_labels(content.labels) if content.labels else (torch.zeros(len(stream), dtype=torch.int64), ())
@@ -95,10 +99,10 @@ def _signature(files: list[str], shape: Shape) -> str:
     return signature.hexdigest()[:16]
 
 
-def _scan(files: list[str], shape: Shape) -> dict[str, Tensor]:
+def _scan(files: list[str], shape: Shape, room: int) -> dict[str, Tensor]:
     """Decode every file once, which finds the damaged ones. The pixels are kept only if the set is small."""
     scan = {name: torch.empty(len(files), dtype=torch.int64) for name in ("checksums", "digests")}
-    if len(files) * shape.channels * shape.size**2 <= MEMORY_BYTES:
+    if len(files) * shape.channels * shape.size**2 <= room:
         scan["images"] = torch.empty(len(files), shape.channels, shape.size, shape.size, dtype=torch.uint8)
     damaged = []
 

@@ -6,7 +6,7 @@ model:
   name: resnet18.a1_in1k
   pretrained: true
 train:
-  epochs: 4
+  epochs: 3
   batch_size: 128
   lr: 0.05
   warmup_epochs: 0.5
@@ -15,9 +15,10 @@ search:
 estimators: [all]
 options:
   invariance: {views: 3}
+  atc_dist: {training_images: 4000}
 meta:
   sets: 40
   size: 500
 projnorm:
-  steps: 4
+  steps: 2
   meta_sets: 8

@@ -13,7 +13,7 @@ train:
   freeze_backbone: true
   crop_area: null
 search:
-  seeds: 3
+  seeds: 2
 estimators: [all]
 options:
   invariance: {views: 3}

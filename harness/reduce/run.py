@@ -47,7 +47,11 @@ def read_run(run: Run) -> Reduced:
 
 
 def reduce_run(run: Run, *, pdf: bool = False) -> Reduced:
-    reduced = read_run(run)
+    try:
+        reduced = read_run(run)
+    except Damaged as damage:  # in an array, which `collect` does not read
+        damage.set_aside()
+        raise
     for damage in reduced.damaged:
         damage.set_aside()
     save_results(run.results, reduced.tables, reduced.read)
