@@ -1,6 +1,7 @@
 """Training steps of the MLP case study on one core: `python -m benchmarks.training`.
 
-plain is a DataLoader with PIL transforms and `torch.optim.SGD`. tuned is fused SGD, with each batch augmented as a tensor.
+plain is a DataLoader with PIL transforms and `torch.optim.SGD`.
+tuned is fused SGD, with each batch augmented as a tensor.
 """
 
 from collections.abc import Callable, Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Nets: timm's, LeNet, the MLP and its variance-preserving form."""
+"""Nets: timm's, LeNet, the MLP, wide residual nets, and their variance-preserving forms."""
 
 from oodcast.models.classifier import Classifier
 from oodcast.models.create import create_model, is_variance_preserving

@@ -8,6 +8,7 @@ from typing import Any
 
 from omegaconf import DictConfig
 
+from oodcast.estimators.registry import BUILT_IN
 from oodcast.harness.code import digest, package_version
 from oodcast.harness.errors import BadInput
 from oodcast.harness.plan.compose import checked
@@ -123,8 +124,11 @@ def check_plan(plan: Plan) -> None:
     if cluster["kind"] == "local" and cluster["nodes"] > 1:
         raise BadInput("cluster.nodes: more than one node needs cluster=slurm")
     ranks = cluster["nodes"] * plan.tasks_per_node
-    if unused := plan.config["options"].keys() - {options_key(info.reference) for info in plan.estimators}:
-        raise BadInput(f"options.{unused.pop()}: there is no estimator of that name or class in this sweep")
+    if unused := plan.config["options"].keys() - {
+        *BUILT_IN,
+        *(options_key(info.reference) for info in plan.estimators),
+    }:
+        raise BadInput(f"options.{unused.pop()}: no estimator has that name or class")
     names = {target.name for suite in plan.suites for target in suite.targets}
     if (development := set(plan.config["development"])) and not development < names:
         raise BadInput(f"development must name some but not all of the targets: {', '.join(sorted(names))}")

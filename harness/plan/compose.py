@@ -201,6 +201,8 @@ def _set(config: DictConfig, key: str, value: Any) -> None:
         axes = flatten(OmegaConf.to_container(config.search[kind]))
         config.search[kind].clear()
         config.search[kind].update({name: values for name, values in axes.items() if axis_key(name) != axis})
+    if axis == "train.epochs":
+        config.train.steps = None  # The file's steps would win over it.
     if key.startswith(("search.grid.", "search.random.")):
         config.search[key.split(".")[1]][axis] = value
     else:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, cached_property
 
 import torch
@@ -16,6 +17,7 @@ from oodcast.harness.plan.schema import TrainConfig
 from oodcast.harness.score.forward import forward
 from oodcast.harness.store import tensors
 from oodcast.harness.train.context import Context
+from oodcast.harness.train.nets import initial_model
 from oodcast.harness.train.ranks import Ranks
 from oodcast.harness.train.trainer import Trainer
 from oodcast.models import Classifier
@@ -28,7 +30,10 @@ def load_trained(context: Context, trial: Trial) -> Classifier:
             "this work needs the trial's weights, which store.weights=false or `oodcast clean` removed; "
             "delete the trial's folder to train it again"
         )
-    model = context.initial_model(trial)
+    # What it started from may be on another machine, and plays no part now.
+    setup = context.plan.setups[trial.setup]
+    blank = replace(setup, model=replace(setup.model, pretrained=False, checkpoint=None), checkpoint_digest="")
+    model = initial_model(blank, context.plan.suite(trial), trial.seed, context.ranks.device)
     model.net.load_state_dict(tensors.load(folder.weights))
     return model
 

@@ -1,7 +1,9 @@
 """A trial's net, as it is before training."""
 
 import hashlib
+import inspect
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -35,10 +37,11 @@ def build_net(model: ModelConfig, suite: Suite) -> nn.Module:
 
 
 def architecture(model: ModelConfig, classes: int, channels: int, size: int) -> nn.Module:
+    facts: dict[str, Any] = {"num_classes": classes, "in_chans": channels, "input_size": size}
     if not is_user_code(model.name):
-        shape = {"in_chans": channels, "input_size": size}
-        return create_model(model.name, num_classes=classes, pretrained=model.pretrained, **shape, **model.options)
-    net = load_user_object(model.name)(num_classes=classes, **model.options)
+        return create_model(model.name, pretrained=model.pretrained, **facts, **model.options)
+    make = load_user_object(model.name)
+    net = make(**{name: facts[name] for name in facts.keys() & inspect.signature(make).parameters} | model.options)
     if not isinstance(net, nn.Module):
         raise ValueError(f"it gives a {type(net).__name__}, not a torch.nn.Module")
     return net

@@ -9,15 +9,70 @@ def test_lenet_has_the_papers_size():
     assert count == (75 + 1) * 64 + (1600 + 1) * 128 + (3200 + 1) * 1024 + (1024 + 1) * 1024 + (1024 + 1) * 10
 
 
-@pytest.mark.parametrize(("name", "invariant"), [("vp_mlp", True), ("mlp", False)])
-def test_only_the_vp_net_ignores_the_scale_of_its_weights(name, invariant):
+def ignores_scale(name, channels=3, **options):
     torch.manual_seed(0)
-    net, x = create_model(name, num_classes=10), 3 * torch.randn(16, 3, 32, 32)
-    before = net(x)
+    net, x = create_model(name, num_classes=10, in_chans=channels, **options), 3 * torch.randn(8, channels, 32, 32)
     with torch.no_grad():
+        before = net(x)
         for parameter in net.parameters():
             parameter *= 7 if parameter.requires_grad else 1
-    assert torch.allclose(net(x), before, atol=1e-3) == invariant
+        return torch.allclose(net(x), before, atol=0.01 * before.abs().max().item())
+
+
+@pytest.mark.parametrize(
+    ("name", "channels"),
+    [
+        ("mlp", 3),
+        ("wrn_16_2", 13),
+        ("resnet18", 1),
+        ("resnet14t", 3),
+        ("resnet26d", 3),
+        ("resnext50_32x4d", 3),
+        ("resnetv2_18", 3),
+    ],
+)
+def test_only_the_vp_form_ignores_the_scale_of_its_weights(name, channels):
+    assert (ignores_scale(f"vp_{name}", channels), ignores_scale(name, channels)) == (True, False)
+
+
+def test_each_ingredient_has_its_own_switch():
+    def kinds(**options):
+        return [type(part).__name__ for part in create_model("vp_wrn_10_1", num_classes=2, **options).modules()]
+
+    assert (kinds().count("Residual"), kinds(residual=False).count("Residual")) == (3, 0)
+    assert (kinds().count("GroupWhitening"), kinds(whitening=False).count("GroupWhitening")) == (1, 0)
+    assert [create_model("vp_wrn_10_1", num_classes=2, scaled=on)[1].scale for on in (True, False)] == [1 / 3, 1]
+    assert [
+        ignores_scale("vp_wrn_10_1", **{name: False}) for name in ("invariant", "residual", "scaled", "whitening")
+    ] == [False, True, True, True]
+
+
+@pytest.mark.parametrize("name", ["resnet26d", "resnetv2_18"])
+@pytest.mark.parametrize("small_stem", [False, True])
+def test_the_vp_form_keeps_every_convolution_and_its_size_of_output(name, small_stem):
+    seen = []
+    for net in (create_model(prefix + name, num_classes=2, small_stem=small_stem) for prefix in ("", "vp_")):
+        seen.append(sizes := [])
+        for part in net.modules():
+            if isinstance(part, torch.nn.Conv2d) and part.out_channels > 2:  # not a head
+                part.register_forward_hook(
+                    lambda layer, _, out, sizes=sizes: sizes.append((layer.weight.shape, out.shape))
+                )
+        net(torch.randn(2, 3, 32, 32))
+    assert sorted(seen[0]) == sorted(seen[1])
+    assert seen[0][0][1][-1] == (32 if small_stem else 16)
+
+
+def test_wrn_16_8_has_the_published_11_million_parameters():
+    assert round(sum(each.numel() for each in create_model("wrn_16_8", num_classes=10).parameters()), -5) == 11e6
+
+
+@pytest.mark.parametrize(
+    "name", ["lenet", "seresnet18", "resnetblur18", "resnetaa34d", "resnetv2_50x1_bit", "test_vit"]
+)
+def test_a_net_that_cannot_be_made_invariant_is_refused_by_name(name):
+    with pytest.raises(ValueError, match=f"{name} cannot be made scale-invariant; these can: mlp"):
+        create_model(f"vp_{name}", num_classes=2)
 
 
 def test_vp_mlp_trains_only_bias_free_linear_layers_before_its_head():

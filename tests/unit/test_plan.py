@@ -106,6 +106,11 @@ def test_a_value_on_the_command_line_replaces_its_axis():
     assert len(points("demo", "search.grid.train.lr=[1,2]")) == len(points("demo", "train.lr=1,2")) == 12
 
 
+def test_epochs_and_estimators_can_be_set_on_any_sweep():
+    assert checked(compose_sweep("hess_grad_pacs", ["train.epochs=1"])).train.steps is None
+    assert plan("options.invariance.views=3", "estimators=[]").estimators == []
+
+
 def test_random_search_keeps_its_draws_when_it_is_extended():
     space = ["search.random.train.lr={low: 1e-4, high: 0.1, log: true}", "search.random.train.batch_size=[10,25]"]
     few, many = (points(TINY, *space, f"search.samples={count}") for count in (5, 400))

@@ -1,0 +1,85 @@
+"""The variance-preserving form of "Can the Training Loss be Predictive for Out-of-Distribution Generalization?"."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from oodcast.models.whitening import GroupWhitening
+
+Layer = nn.Linear | nn.Conv2d
+
+
+@dataclass(frozen=True)
+class Block:
+    layers: Sequence[Layer]
+    projection: Sequence[nn.Module] = ()
+    """The shortcut, where the shape changes."""
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    """The layers of a net that have weights, without its norms, activations and head."""
+
+    stem: Sequence[Layer]
+    blocks: Sequence[Block]
+    pool: Sequence[nn.Module] = ()
+    """After the stem."""
+
+
+class Residual(nn.Module):
+    """shortcut(z) + scale * branch(z)."""
+
+    def __init__(self, branch: nn.Module, shortcut: nn.Module, scale: float) -> None:
+        super().__init__()
+        self.branch, self.shortcut, self.scale = branch, shortcut, scale
+
+    def forward(self, z: Tensor) -> Tensor:
+        result: Tensor = self.shortcut(z).add(self.branch(z), alpha=self.scale)
+        return result
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ingredients:
+    """With all of them on, multiplying every trainable weight by a constant leaves the output alone."""
+
+    invariant: bool = True
+    """Batch norm has no affine part, and the classifier stays as it was drawn."""
+    residual: bool = True
+    scaled: bool = True
+    """Each of l residual branches is multiplied by 1 / l."""
+    whitening: bool = True
+    """Group whitening in place of the head's batch norm. In a convolutional net it comes before the pooling."""
+    groups: int = 16
+
+    def assemble(self, skeleton: Skeleton, num_classes: int) -> nn.Sequential:
+        """A pre-activation net of the skeleton's layers."""
+        first, last = skeleton.stem[0], skeleton.blocks[-1].layers[-1]
+        flat, width = isinstance(first, nn.Linear), len(last.weight)
+        layers = [*([nn.Flatten()] if flat else []), first, *self._branch(skeleton.stem[1:]), *skeleton.pool]
+        for block in skeleton.blocks:
+            branch: nn.Module = nn.Sequential(*self._branch(block.layers))
+            if self.residual:
+                # The norm comes before the projection, so that shortcut and branch both follow the weights' scale.
+                norm = [self._norm(_inputs(block.layers[0]), flat)] if block.projection else []
+                scale = 1 / len(skeleton.blocks) if self.scaled else 1.0
+                branch = Residual(branch, nn.Sequential(*norm, *block.projection), scale)
+            layers.append(branch)
+        layers += [GroupWhitening(width, self.groups) if self.whitening else self._norm(width, flat), nn.ReLU()]
+        layers += [] if flat else [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+        head = nn.Linear(width, num_classes, bias=not self.invariant).requires_grad_(not self.invariant)
+        return nn.Sequential(*layers, head)
+
+    def _branch(self, layers: Sequence[Layer]) -> list[nn.Module]:
+        return [
+            part
+            for each in layers
+            for part in (self._norm(_inputs(each), isinstance(each, nn.Linear)), nn.ReLU(), each)
+        ]
+
+    def _norm(self, width: int, flat: bool) -> nn.Module:
+        return (nn.BatchNorm1d if flat else nn.BatchNorm2d)(width, affine=not self.invariant)
+
+
+def _inputs(layer: Layer) -> int:
+    return layer.in_features if isinstance(layer, nn.Linear) else layer.in_channels
