@@ -1,10 +1,12 @@
 """Running the real command on a sweep that takes a second or two."""
 
+import io
 import json
 import os
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +16,22 @@ import torch
 from PIL import Image
 from sklearn.datasets import load_digits
 
+from oodcast.harness.cli import main
+
 OODCAST = [sys.executable, "-m", "oodcast"]
 TINY = str(Path(__file__).with_name("tiny.yaml"))
 NETS = Path(__file__).with_name("nets.py")
 
 
 def oodcast(*arguments, status=0, prefix=(), **options):
-    done = subprocess.run([*prefix, *OODCAST, *map(str, arguments)], capture_output=True, text=True, **options)
+    """The command itself runs in this process where it can, which spares importing torch. Its jobs never do."""
+    if prefix or options:
+        done = subprocess.run([*prefix, *OODCAST, *map(str, arguments)], capture_output=True, text=True, **options)
+    else:
+        with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+            done = subprocess.CompletedProcess(
+                arguments, main(list(map(str, arguments))), out.getvalue(), err.getvalue()
+            )
     assert done.returncode == status, done.stdout + done.stderr
     return done
 

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 import torch
@@ -26,7 +27,10 @@ def test_a_pilot_projects_the_cost_sizes_the_packs_and_trains_no_trial(tmp_path)
     assert not (tmp_path / "trials").exists()
     ((step, other, *_),) = json.loads((tmp_path / "pilot" / "costs.json").read_text()).values()
     per_job = int(0.75 * 3600 / (5000 * 12 * step + other))
-    assert f"Slurm: {-(-50 // per_job)} jobs" in oodcast(*sweep, "cluster=slurm", "--dry-run", env={"PATH": ""}).stdout
+    assert (
+        f"Slurm: {-(-50 // per_job)} jobs"
+        in oodcast(*sweep, "cluster=slurm", "--dry-run", env=os.environ | {"PATH": ""}).stdout
+    )
 
 
 def test_hydras_multirun_writes_the_trials_that_run_would(tmp_path):
