@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from oodcast.datasets import ImageSet, Shape, load
-from oodcast.datasets.imageset import joined
+from oodcast.datasets.imageset import class_key, joined
 from oodcast.datasets.loading import marked, split_marker
 from oodcast.datasets.published import COMMON_CORRUPTIONS
 from oodcast.datasets.readers import from_dataset
@@ -117,6 +117,12 @@ class SuiteLoader:
         if len(source.classes) < 2:
             raise BadInput(
                 f"data.source needs labelled images of at least 2 classes, and {data.source} has {len(source.classes)}"
+            )
+        spellings = {class_key(name): name for name in source.classes}
+        if not data.classes and (odd := [name for name in source.classes if spellings[class_key(name)] != name]):
+            raise BadInput(
+                f"data.source has the classes {odd[0]!r} and {spellings[class_key(odd[0])]!r}: "
+                "spell them alike, or list every class in data.classes"
             )
         with blame("data.classes"):
             source = source.with_classes(data.classes or source.classes)

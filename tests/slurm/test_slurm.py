@@ -88,7 +88,10 @@ def test_an_array_returns_at_once_is_never_doubled_and_reduces_itself(slurm, gat
     assert sorted("Submitted 5 trials in 2 jobs" in text for text in printed) == [False, True]
     assert len(slurm.jobs()) == 2 + 1
     wait_until(lambda: reached(gate) == ["0", "1"])  # Two jobs on one node keep the GPUs that Slurm gave them.
-    assert slurm.counts(out).items() >= {"running": 2, "pending": 3}.items()
+    (stale := tmp_path / "sacct").write_text("#!/bin/sh\necho 'JobID|State'; echo '1_0|FAILED'")
+    stale.chmod(0o755)
+    misled = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "SQUEUE_STATES": "PENDING"}
+    assert counts(out, prefix=slurm.prefix, env=misled).items() >= {"running": 2, "pending": 3}.items()
     gate.unlink()
     slurm.drain()
     assert table(out, "trials")["status"].tolist() == ["done"] * 5

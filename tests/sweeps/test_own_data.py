@@ -127,6 +127,8 @@ def test_faults_in_the_data_are_named_before_anything_starts(home, tmp_path, cap
     for split in ("train", "test"):
         shutil.copytree(home / "few", tmp_path / "splits" / split, dirs_exist_ok=True)
     assert "holds the splits test, train" in dry_run(f"data.source={tmp_path / 'splits'}")[1]
+    write_folders(tmp_path / "typo", digit_arrays(0, 3)[0], ["Cat", "cat", "dog"])
+    assert "the classes 'Cat' and 'cat'" in dry_run(f"data.source={tmp_path / 'typo'}")[1]
     assert "at least 2 classes" in dry_run(f"data.source={home / 'loose'}")[1]
     assert "images of source are also trained on" in dry_run(source, f"data.targets=[{home / 'source'}]")[1]
     (tmp_path / "mine.py").write_text(

@@ -1,10 +1,19 @@
 """Several ranks on one trial, over gloo."""
 
+import socket
+
 import h5py
 import pytest
 import torch
 
 from tests.helpers import NETS, TINY, oodcast, table, weights
+
+
+@pytest.fixture(autouse=True)
+def taken_port(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as squatter:
+        monkeypatch.setenv("MASTER_PORT", str(squatter.getsockname()[1]))
+        yield
 
 
 def test_one_two_and_three_ranks_reach_the_same_weights_and_exact_counts(tmp_path):

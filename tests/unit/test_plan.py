@@ -96,6 +96,8 @@ def test_docstrings_do_not_change_a_code_version(tmp_path):
 def test_trials_go_seed_by_seed_with_each_models_own_momentum():
     made = plan("model=mlp,vp_mlp", "search.seeds=2")
     assert [(trial.seed, made.recipe(trial).momentum) for trial in made.trials] == [(0, 0.9), (0, 0), (1, 0.9), (1, 0)]
+    drawn = plan("search.random.train.lr={low: 0.1, high: 0.9}", "search.samples=3", "search.seeds=2").trials
+    assert [trial.settings for trial in drawn[:3]] == [trial.settings for trial in drawn[3:]]
     assert Plan.from_json(made.to_json()) == made
 
 
