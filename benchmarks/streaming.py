@@ -10,9 +10,16 @@ from PIL import Image
 
 from benchmarks.timing import PEAK
 
+STREAMED = """
+from oodcast.datasets import loading
+from oodcast.harness.cli import main
+loading.MEMORY_BYTES = 0  # so that sets of a size that is quick to run are streamed
+raise SystemExit(main())
+"""
+
 
 def measure(folder: Path, count: int) -> None:
-    """A few files under many names. At 512 pixels, 3,000 of them are already too many to hold."""
+    """A hundred files under many names."""
     for index in range(count):
         file = folder / "images" / str(index % 2) / f"{index}.jpg"
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -24,11 +31,11 @@ def measure(folder: Path, count: int) -> None:
         "from torch import nn\n"
         "def Net(num_classes): return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, num_classes))"
     )
-    data = [f"data.source={folder / 'images'}", "data.size=512", "data.validation=0", f"model={net}:Net"]
+    data = [f"data.source={folder / 'images'}", "data.size=128", "data.validation=0", f"model={net}:Net"]
     sweep = ["run", "folders", *data, "train.steps=20", "search.seeds=1", "estimators=[]", "--out", folder / str(count)]
     for attempt in ("first run", "second run"):
         started = time.monotonic()
-        peak = subprocess.check_output([sys.executable, "-c", PEAK, sys.executable, "-m", "oodcast", *sweep], text=True)
+        peak = subprocess.check_output([sys.executable, "-c", PEAK, sys.executable, "-c", STREAMED, *sweep], text=True)
         print(f"{count:,} images, {attempt}: {time.monotonic() - started:.0f} s, largest process {peak.strip()}")
 
 

@@ -6,7 +6,7 @@ model:
   name: resnet18.a1_in1k
   pretrained: true
 train:
-  epochs: 3
+  epochs: 2
   batch_size: 128
   lr: 0.05
   warmup_epochs: 0.5
@@ -17,8 +17,8 @@ options:
   invariance: {views: 3}
   atc_dist: {training_images: 4000}
 meta:
-  sets: 40
-  size: 500
+  sets: 20
+  size: 1000
 projnorm:
   steps: 2
-  meta_sets: 8
+  meta_sets: 6
