@@ -70,5 +70,5 @@ def follow(run: Run, plan: Plan, goes_on: Callable[[Status], bool], pause: float
             if not goes_on(status):
                 return
             display.update(status)
-            # Watching takes at most a twentieth of one core, however large the sweep.
-            time.sleep(max(pause, 20 * (time.monotonic() - started)))
+            # Watching takes at most a fiftieth of one core, however large the sweep.
+            time.sleep(max(pause, 50 * (time.monotonic() - started)))
