@@ -83,8 +83,8 @@ class Job:
                     print(f"trial {trial.id} starts", flush=True)
                     work_on(context, trial)
             except (Exception, SystemExit, Interrupted) as error:
-                if isinstance(error, Interrupted) or self.stop.asked.is_set():
-                    self.stop.asked.set()
+                if isinstance(error, Interrupted) or self.stop.asked:
+                    self.stop.asked = True
                     self.watcher.join()  # It ends the process.
                 failed = True
                 self._fail(trial, describe(error), traceback.format_exc())
@@ -101,11 +101,12 @@ class Job:
 
     def _on_signal(self, number: int, _: object) -> None:
         self.signals.add(number)
-        self.stop.asked.set()
+        self.stop.asked = True
 
     def _watch(self) -> None:
         """End the job when it is asked to, or when the command that runs it locally is gone."""
-        while not self.stop.asked.wait(0.1):
+        while not self.stop.asked:
+            time.sleep(0.1)
             if not self.on_slurm and self.launch.owner.process() is None:
                 os._exit(1)
         cluster = self.launch.plan.cluster

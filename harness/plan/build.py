@@ -58,7 +58,9 @@ def make_plan(
         estimators=[],
         trials=list(trials.values()),
         requests=[],
-        search=digest(vars(sweep.search.asha), config["train"], sorted(points[0])) if sweep.search.asha.metric else "",
+        search=digest(code, vars(sweep.search.asha), config["train"], sorted(points[0]))
+        if sweep.search.asha.metric
+        else "",
     )
     plan = plan.with_estimators(estimators, scoring_version())
     check_plan(plan)

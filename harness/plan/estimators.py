@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from oodcast.estimators import Estimator, Score
+from oodcast.estimators import Estimator, Score, SweepEstimator
 from oodcast.estimators.base import NEEDS
 from oodcast.estimators.registry import BUILT_IN, find_estimator, split_variants
 from oodcast.harness.code import code_version, digest, is_user_code, package_version, split_reference, user_version
@@ -60,6 +60,9 @@ def _rows(reference: str, config: dict[str, Any]) -> Iterator[EstimatorInfo]:
 
 def describe(reference: str, options: dict[str, Any]) -> EstimatorInfo:
     method = build_method(reference, options)
+    if isinstance(method, SweepEstimator) and is_user_code(reference):
+        # Reducing someone else's run must not execute a file that their plan names.
+        raise ValueError(f"{method.name} runs in the reducer, so it must come from a package's entry point")
     if unknown := set(method.needs) - NEEDS.keys():
         raise ValueError(f"{method.name} needs {unknown.pop()!r}, which is none of {', '.join(sorted(NEEDS))}")
     return EstimatorInfo(

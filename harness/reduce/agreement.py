@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from oodcast.estimators import create_estimator
 from oodcast.harness.errors import describe
 from oodcast.harness.plan.model import Plan, SetInfo, Trial, estimate_key
-from oodcast.harness.score.methods import build_method
 from oodcast.harness.store import hdf5
 from oodcast.harness.store.labels import load_labels
 from oodcast.harness.store.run import Run
@@ -36,7 +36,7 @@ def sweep_estimates(run: Run, plan: Plan, cells: pd.DataFrame) -> Iterator[pd.Da
         for info in estimators:
             started, error = time.perf_counter(), "no other model can be compared with it"
             try:
-                found = build_method(info.reference, info.options).predict_all(source, labels, shifted, recipes)  # type: ignore[union-attr]
+                found = create_estimator(info.reference, **info.options).predict_all(source, labels, shifted, recipes)  # type: ignore[union-attr]
                 values = np.clip(np.asarray(found, dtype=float).reshape(len(own)), 0, 1)
             except Exception as failure:  # It must spoil no other row.
                 values, error = np.full(len(own), np.nan), describe(failure)

@@ -10,7 +10,8 @@ class Interrupted(BaseException):
 
 @dataclass
 class Stop:
-    asked: threading.Event = field(default_factory=threading.Event)
+    asked: bool = False
+    """A plain flag: a signal handler that took a lock could be interrupted by the next signal, and hang."""
     unsaved_work: threading.Lock = field(default_factory=threading.Lock)
     """Held while training. Once the job is asked to stop, it ends as soon as this is free."""
     progressed: bool = False

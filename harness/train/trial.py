@@ -59,7 +59,7 @@ class Training:
             self.step_seconds.append((time.monotonic() - began) / (trainer.step - step))
             if trainer.step in rungs and not trainer.diverged and not self._survives():
                 return "pruned"
-            stop, due = self.ranks.any(self.context.stop.asked.is_set(), time.monotonic() - saved >= period)
+            stop, due = self.ranks.any(self.context.stop.asked, time.monotonic() - saved >= period)
             if stop or due:
                 state = trainer.state_dict() | {"seconds": time.monotonic() - self.started}
                 self.ranks.decide(lambda: tensors.save(self.folder.resume, state))  # noqa: B023 - called at once
