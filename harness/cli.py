@@ -93,6 +93,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit with 0 when all went well, 1 when work failed and 2 for bad input."""
+    # torch's threads would spin while they wait for one another. Where another program has a core, that makes
+    # small operations tens of times slower. Jobs inherit this.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     name, *rest = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     top, commands = _parsers()
     if name not in commands:
