@@ -40,7 +40,8 @@ def create_model(
     switches = {
         each.name: options.pop(each.name) for each in fields(Ingredients) if preserving and each.name in options
     }
-    form, shape = Ingredients(**switches) if preserving else PLAIN, {"in_chans": in_chans, "input_size": input_size}
+    form = Ingredients(**switches) if preserving else PLAIN
+    shape: dict[str, Any] = {"in_chans": in_chans, "input_size": input_size}
     if wide:
         return form.assemble(wide_skeleton(int(wide[1]), int(wide[2]), in_chans, **options), num_classes)
     if name == "vp_mlp":

@@ -52,8 +52,8 @@ def reduce_run(run: Run, *, pdf: bool = False) -> Reduced:
     except Damaged as damage:  # in an array, which `collect` does not read
         damage.set_aside()
         raise
-    for damage in reduced.damaged:
-        damage.set_aside()
+    for each in reduced.damaged:
+        each.set_aside()
     save_results(run.results, reduced.tables, reduced.read)
     write_report(run.path, reduced.tables, pdf=pdf)
     return reduced
