@@ -37,9 +37,11 @@ def multiplied(seed: Run, run: Run, count: int) -> None:
 
 
 def measure(run: Run, count: int) -> None:
+    peaks = []
+
     def first_reduce() -> None:
         run.results.unlink(missing_ok=True)
-        quiet(*COMMAND, "reduce", run.path)
+        peaks.append(subprocess.check_output([sys.executable, "-c", PEAK, *COMMAND, "reduce", run.path], text=True))
 
     contenders = {
         "reading the tables, h5py": lambda: quiet(sys.executable, "-c", READ, run.path),
@@ -48,9 +50,7 @@ def measure(run: Run, count: int) -> None:
         "oodcast status": lambda: quiet(*COMMAND, "status", run.path),
     }
     compare(f"{count:,} trials", contenders, runs=3 if count <= 5000 else 1)
-    run.results.unlink()
-    peak = subprocess.check_output([sys.executable, "-c", PEAK, *COMMAND, "reduce", run.path], text=True)
-    print(f"  peak memory of a first reduce: {peak.strip()}", flush=True)
+    print(f"  peak memory of a first reduce: {peaks[-1].strip()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ class EstimatorInfo:
     added: bool = False
     """Whether `oodcast score` added it."""
     runnable: bool = True
-    """False when its code has since changed or gone, so that only its stored results are used."""
+    """False when its code has since changed or gone, so that jobs leave it alone and its stored results stand."""
 
     @property
     def regressed(self) -> bool:

@@ -19,7 +19,7 @@ from oodcast.harness.store.run import Run
 
 def sweep_estimates(run: Run, plan: Plan, cells: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """Rows like the stored ones. Only models that learnt take part: agreement with a guesser says nothing."""
-    estimators = [info for info in plan.estimators if info.kind == "sweep" and info.runnable]
+    estimators = [info for info in plan.estimators if info.kind == "sweep"]
     trials = {trial.id: trial for trial in plan.trials}
     predictions: dict[tuple[str, str], Tensor] = {}
     for (index, name), group in cells[cells["learnt"]].groupby(["suite", "target"]):
