@@ -31,14 +31,24 @@ def forward(model: Classifier, images: Images, ranks: Ranks, *, features: bool) 
     model.eval()
     batch = min(256, max(32, 2**20 // math.prod(images.shape[1:])))
 
-    def run(start: int) -> tuple[Tensor, Tensor]:
-        pixels = images[start : start + batch].to(ranks.device)
-        prefetch(images, slice(start + ranks.size * batch, start + (ranks.size + 1) * batch))
-        found, logits = model.outputs(pixels)
-        return (found if features else found[:, :0].clone()).cpu(), logits.cpu()
+    span = batch * math.ceil(len(images) / batch / ranks.size)
 
-    parts = ranks.map(run, range(0, len(images), batch))
-    return torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
+    def run(first: int) -> list[Tensor]:
+        # Filled in place. Small results kept between large batches would fragment the heap, which then grows
+        # with the set.
+        last, whole = min(first + span, len(images)), list[Tensor]()
+        for start in range(first, last, batch):
+            pixels = images[start : start + batch].to(ranks.device)
+            prefetch(images, slice(start + batch, min(start + 2 * batch, last)))
+            found, logits = model.outputs(pixels)
+            parts = found if features else found[:, :0], logits
+            whole = whole or [torch.empty(last - first, part.shape[1], dtype=part.dtype) for part in parts]
+            for output, part in zip(whole, parts, strict=True):
+                output[start - first : start - first + batch] = part
+        return whole
+
+    shares = ranks.map(run, range(0, len(images), span))
+    return torch.cat([share[0] for share in shares]), torch.cat([share[1] for share in shares])
 
 
 def metrics(logits: Tensor, labels: Tensor) -> Metrics:
