@@ -2,6 +2,7 @@
 
 import os
 import signal
+from functools import partial
 
 import psutil
 import pytest
@@ -71,7 +72,9 @@ def test_ctrl_c_stops_the_jobs_and_the_trial_resumes_bit_for_bit(tmp_path):
     gate, out = tmp_path / "gate", tmp_path / "out"
     sweep = [TINY, f"model={NETS}:Net", f"model.options.gate={gate}", "train.epochs=40"]
     gate.touch()
-    command = start("run", *sweep, "--out", out, start_new_session=True)
+    # A suite that was started in the background would pass on its deafness to Ctrl-C.
+    hears = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = start("run", *sweep, "--out", out, start_new_session=True, preexec_fn=hears)
     wait_until(lambda: list(tmp_path.glob("*.reached")))
     jobs = jobs_of(command)
     os.killpg(command.pid, signal.SIGINT)
