@@ -144,7 +144,8 @@ def _text(file: Path) -> str:
 
 def read_rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """The line number and the `COLUMNS` of each row of a table that is separated by commas, semicolons or tabs."""
-    text = _text(file)
+    if not (text := _text(file)).strip():
+        return
     reader = csv.reader(
         io.StringIO(text, newline=""),
         delimiter=max(",;\t", key=text.lstrip()[:500].splitlines()[0].count),
@@ -174,7 +175,7 @@ def read_rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
 def read_csv(file: Path) -> dict[str, Listing]:
     """By domain. Paths are relative to the file."""
     domains: dict[str, Listing] = {}
-    rows = list(read_rows(file)) if _text(file).strip() else []
+    rows = list(read_rows(file))
     used = {"path"} | {column for _, row in rows for column, cell in row.items() if cell}
     for line, row in rows:
         if empty := [column for column in used if not row[column]]:

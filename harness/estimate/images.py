@@ -12,7 +12,6 @@ from typing import Any
 from torch import Tensor, nn
 
 from oodcast.datasets import ImageSet, Shape, load
-from oodcast.datasets.imageset import joined
 from oodcast.datasets.loading import UNLABELLED, split_marker
 from oodcast.estimators import Outputs
 from oodcast.harness.code import is_user_code
@@ -44,7 +43,7 @@ def evidence_of_images(arguments: Namespace) -> Evidence:
             sets = load(reference, Path(root) if root else None, shape)
             if len(sets) > 1:
                 raise ValueError(f"it holds several sets ({', '.join(each.name for each in sets[:6])}): name one")
-            return joined(sets)
+            return sets[0]
 
     def run(images: ImageSet) -> Outputs:
         with blame(f"the model cannot take images of {shape.size} x {shape.size}"):
@@ -60,8 +59,16 @@ def evidence_of_images(arguments: Namespace) -> Evidence:
     with blame("--train"):
         labels = train.with_classes(source.classes).labels if train and train.classes else None
     training = cache(lambda: run(train)) if train else None
-    found = {"training": training, "training_labels": labels, "model": model, "ranks": ranks}
-    return Evidence(source=known, labels=source.labels, target=run(target), has_features=True, **found)  # type: ignore[arg-type]
+    return Evidence(
+        source=known,
+        labels=source.labels,
+        target=run(target),
+        has_features=True,
+        training=training,
+        training_labels=labels,
+        model=model,
+        ranks=ranks,
+    )
 
 
 def _in_the_models_order(source: ImageSet, logits: Tensor, classes: list[str] | None) -> ImageSet:
