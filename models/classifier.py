@@ -7,16 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+LEAST_POSITIONS = 256
+
 
 class Classifier(nn.Module):
     """A net with its input normalisation. It takes pixel values from 0 to 255.
 
     `mean` and `std` are per channel, on a scale of 0 to 1. With `channels_last`, convolutions get that layout
-    in eval mode, where it is faster. A net that calls `view` on its feature maps cannot take it.
+    where it is faster. A net that calls `view` on its feature maps cannot take it.
     """
 
     gain: Tensor
     offset: Tensor
+    trains_channels_last = False
 
     def __init__(
         self, net: nn.Module, mean: Sequence[float], std: Sequence[float], channels_last: bool = False
@@ -35,9 +38,27 @@ class Classifier(nn.Module):
         view.classes = classes or slice(None)
         return view
 
+    def lay_out_for_training(self, batch: int, shape: Sequence[int]) -> None:
+        """On a CPU, channels-last pays in training only if no feature map is small beside its layer's weights."""
+        if not self.channels_last:
+            return
+        positions: list[int] = []
+        convolutions = [layer for layer in self.net.modules() if isinstance(layer, nn.Conv2d)]
+        hooks = [
+            layer.register_forward_hook(lambda _, __, maps: positions.append(batch * maps[0, 0].numel()))
+            for layer in convolutions
+        ]
+        with torch.no_grad():
+            self.eval()(self.gain.new_zeros(1, *shape))
+        for hook in hooks:
+            hook.remove()
+        self.trains_channels_last = min(positions) >= LEAST_POSITIONS
+        for layer in convolutions if self.trains_channels_last else []:
+            layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+
     def normalise(self, images: Tensor) -> Tensor:
         inputs = images.to(self.gain.dtype, copy=True).mul_(self.gain).add_(self.offset)
-        last = self.channels_last and not self.training
+        last = self.trains_channels_last if self.training else self.channels_last
         return inputs.contiguous(memory_format=torch.channels_last if last else torch.contiguous_format)
 
     def forward(self, images: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The variance-preserving form of "Can the Training Loss be Predictive for Out-of-Distribution Generalization?"."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from oodcast.models.whitening import GroupWhitening
 
 Layer = nn.Linear | nn.Conv2d
+SWITCHES = ("invariant", "residual", "scaled", "whitening")
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,16 @@ class Residual(nn.Module):
         return result
 
 
+def default_groups(width: int) -> int:
+    """No more groups than each has channels, nor than five Newton steps can whiten. Checkpoints rely on this rule."""
+    return max(count for count in range(1, min(16, math.isqrt(width)) + 1) if width % count == 0)
+
+
+def default_reach(classes: int) -> float:
+    """Low enough that no trial can drive its training loss to 0 by memorising. docs/models.md has the measurements."""
+    return 2 * math.log(max(classes, 10))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Ingredients:
     """With all of them on, multiplying every trainable weight by a constant leaves the output alone."""
@@ -50,7 +62,13 @@ class Ingredients:
     """Each of l residual branches is multiplied by 1 / l."""
     whitening: bool = True
     """Group whitening in place of the head's batch norm. In a convolutional net it comes before the pooling."""
-    groups: int = 16
+    groups: int | None = None
+    reach: float | None = None
+    """The length of a row of the frozen head, times the root of its width. No logit can be larger."""
+
+    def __post_init__(self) -> None:
+        if self.reach is not None and not 0 < self.reach < math.inf:
+            raise ValueError(f"reach must be a number above 0, not {self.reach}")
 
     def assemble(self, skeleton: Skeleton, num_classes: int) -> nn.Sequential:
         """A pre-activation net of the skeleton's layers."""
@@ -65,9 +83,14 @@ class Ingredients:
                 scale = 1 / len(skeleton.blocks) if self.scaled else 1.0
                 branch = Residual(branch, nn.Sequential(*norm, *block.projection), scale)
             layers.append(branch)
-        layers += [GroupWhitening(width, self.groups) if self.whitening else self._norm(width, flat), nn.ReLU()]
+        groups = default_groups(width) if self.groups is None else self.groups
+        layers += [GroupWhitening(width, groups) if self.whitening else self._norm(width, flat), nn.ReLU()]
         layers += [] if flat else [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
         head = nn.Linear(width, num_classes, bias=not self.invariant).requires_grad_(not self.invariant)
+        if self.invariant:
+            head.weight *= (
+                (self.reach or default_reach(num_classes)) / math.sqrt(width) / head.weight.norm(dim=1, keepdim=True)
+            )
         return nn.Sequential(*layers, head)
 
     def _branch(self, layers: Sequence[Layer]) -> list[nn.Module]:

@@ -82,10 +82,24 @@ class TrainConfig:
     crop_area: float | None = setting(None, above=0, at_most=1)
     hflip: bool = False
     vflip: bool = False
+    randaugment_ops: int = setting(0, at_least=0, at_most=100)
+    randaugment_magnitude: float = setting(9.0, at_least=0, at_most=30)
+    mixup: float = setting(0.0, at_least=0)
+    cutmix: float = setting(0.0, at_least=0)
+    mixup_chance: float = setting(0.5, at_least=0, at_most=1)
+    cycles: int = setting(1, at_least=1, at_most=1000)
 
-    def steps_on(self, images: int) -> int:
+    @property
+    def augments(self) -> bool:
+        """Whether an epoch shows new images. Flips alone give at most four forms of each, which a net can memorise."""
+        return bool(self.shift or self.crop_area or self.randaugment_ops or self.mixup or self.cutmix)
+
+    def cycle_steps(self, images: int) -> int:
         """An epoch leaves out the images that do not fill a batch."""
         return self.epochs * max(1, images // self.batch_size) if self.steps is None else self.steps
+
+    def steps_on(self, images: int) -> int:
+        return self.cycles * self.cycle_steps(images)
 
 
 @dataclass(kw_only=True)
@@ -100,8 +114,11 @@ class SearchConfig:
     seeds: int = setting(1, at_least=1)
     grid: dict[str, Any] = field(default_factory=dict)
     random: dict[str, Any] = field(default_factory=dict)
+    variants: dict[str, Any] = field(default_factory=dict)
     samples: int = setting(20, at_least=1)
     sample_seed: int = setting(0, at_least=0)
+    resample: bool = False
+    final: bool = False
     asha: AshaConfig = field(default_factory=AshaConfig)
 
 

@@ -12,22 +12,27 @@ from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
 from oodcast.harness.plan.schema import TrainConfig
+from oodcast.harness.train.inplace import InPlaceLinear
 
 
 class Optimizer:
-    def __init__(self, parameters: Iterable[nn.Parameter], recipe: TrainConfig) -> None:
+    def __init__(self, parameters: Iterable[nn.Parameter], recipe: TrainConfig, in_place: InPlaceLinear) -> None:
         self.parameters: list[Tensor] = [parameter for parameter in parameters if parameter.requires_grad]
         if not self.parameters:
             raise ValueError("the net has nothing to train: its head is frozen, and so is its backbone")
-        self.recipe = recipe
+        self.recipe, self.in_place = recipe, in_place
         self.param_groups = [{"params": self.parameters}]  # GradScaler finds the gradients here.
         buffers = 2 if recipe.optimizer == "adamw" else int(bool(recipe.momentum))
         self.state: list[list[Any]] = [[torch.zeros_like(each) for each in self.parameters] for _ in range(buffers)]
         if recipe.optimizer == "adamw":
             self.state.append([torch.zeros((), device=each.device) for each in self.parameters])
+        self._velocities = dict(zip(self.parameters, self.state[0], strict=True)) if self.state else {}
 
     def step(self, lr: float) -> None:
+        self.in_place.step(lr, self.recipe.weight_decay, self.recipe.momentum or 0, self._velocities)
         used = [place for place, parameter in enumerate(self.parameters) if parameter.grad is not None]
+        if not used:
+            return
         weights, *state = ([column[place] for place in used] for column in (self.parameters, *self.state))
         gradients: list[Any] = [weight.grad for weight in weights]
         common: dict[str, Any] = {"lr": lr, "weight_decay": self.recipe.weight_decay, "fused": True, "maximize": False}
@@ -67,6 +72,7 @@ class Optimizer:
         return self.state
 
     def load_state_dict(self, state: list[list[Tensor]]) -> None:
-        self.state = [
-            [saved.to(each.device) for saved, each in zip(column, self.parameters, strict=True)] for column in state
-        ]
+        """By copying, since the fused kernels need each buffer in its weight's own memory layout."""
+        for column, saved in zip(self.state, state, strict=True):
+            for buffer, values in zip(column, saved, strict=True):
+                buffer.copy_(values)

@@ -11,6 +11,7 @@ import torch
 
 from oodcast.harness.plan.model import SetInfo, Trial
 from oodcast.harness.score.forward import UNKNOWN, Metrics, forward, metrics
+from oodcast.harness.score.subject import load_trained
 from oodcast.harness.store import hdf5, tensors
 from oodcast.harness.store.files import Damaged
 from oodcast.harness.store.records import Summary
@@ -39,6 +40,8 @@ class Training:
             trainer.load_state_dict(state)
             self.started -= state["seconds"]
             print(f"trial {self.trial.id} resumes at step {trainer.step}", flush=True)
+        elif self.trial.parent:
+            self._take_over()
         with self.context.stop.unsaved_work:
             status = self._train()
         clean = self._evaluate(self.suite.train) if status == "done" else UNKNOWN
@@ -48,10 +51,18 @@ class Training:
         self.context.stop.progressed = True
         return trainer.model
 
+    def _take_over(self) -> None:
+        """A trial with more cycles than its parent goes on from the parent's weights. Momentum starts again."""
+        parent = next(trial for trial in self.plan.trials if trial.id == self.trial.parent)
+        if self.plan.recipe(parent).cycles < self.trainer.recipe.cycles:
+            self.trainer.model.load_state_dict(load_trained(self.context, parent).state_dict())
+            with hdf5.read(self.context.run.trial(parent).training) as file:
+                self.trainer.skip_to(int(file["summary"]["steps"][0]), file["loss_curve"][()].tolist())
+
     def _train(self) -> str:
         trainer, saved = self.trainer, time.monotonic()
         epochs = math.ceil(trainer.total_steps / trainer.epoch_steps)
-        rungs = {epoch * trainer.epoch_steps for epoch in asha.rungs(self.plan, epochs)}
+        rungs = {epoch * trainer.epoch_steps for epoch in asha.rungs(self.plan, epochs) if not self.trial.parent}
         period = self.plan.store.checkpoint_seconds
         while not trainer.finished:
             step, began = trainer.step, time.monotonic()
@@ -115,7 +126,7 @@ class Training:
             stale.unlink()
         if status == "done":
             weights = self.trainer.model.net.state_dict()
-            tensors.save(self.folder.weights, {name: value.cpu() for name, value in weights.items()})
+            tensors.save(self.folder.weights, {name: value.cpu().contiguous() for name, value in weights.items()})
         with hdf5.create(self.folder.pruned(self.plan.search) if status == "pruned" else self.folder.training) as file:
             file.attrs.update(
                 trial=self.trial.id, config=json.dumps(config), data_fingerprint=self.suite.train.fingerprint

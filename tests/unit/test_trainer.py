@@ -15,6 +15,7 @@ from oodcast.harness.score.subject import Subject
 from oodcast.harness.store.labels import save_labels
 from oodcast.harness.store.run import Run
 from oodcast.harness.train.context import Context
+from oodcast.harness.train.inplace import plain_linear_layers
 from oodcast.harness.train.ranks import Ranks
 from oodcast.harness.train.trainer import Trainer
 from oodcast.models import Classifier, create_model
@@ -28,7 +29,9 @@ def trainer(count=40, name="mlp", options=None, **recipe):
     torch.manual_seed(0)
     net = create_model(name, num_classes=3, input_size=8, **({"width": 16} if options is None else options))
     data = random_set(count)
-    return Trainer(Classifier(net, [0.5], [0.3]), data.images, data.labels, TrainConfig(**recipe), 0, CPU)
+    return Trainer(
+        Classifier(net, [0.5], [0.3], channels_last=True), data.images, data.labels, TrainConfig(**recipe), 0, CPU
+    )
 
 
 def finish(training):
@@ -51,13 +54,35 @@ def plain_loop(model, images, labels, steps, **sgd):
     return losses
 
 
-def test_training_equals_a_plain_torch_loop():
-    sgd = {"lr": 0.1, "momentum": 0.9, "weight_decay": 0.01}
-    ours = trainer(epochs=6, batch_size=40, **sgd)
-    model = copy.deepcopy(ours.model)
-    losses = plain_loop(model, ours.images, ours.labels, 6, **sgd)
+@pytest.mark.parametrize(
+    ("name", "momentum", "in_place", "channels_last"),
+    [("mlp", 0.9, 5, False), ("vp_mlp", 0, 5, False), ("wrn_10_1", 0.9, 0, True), ("vp_wrn_10_1", 0, 0, True)],
+)
+def test_training_equals_a_plain_torch_loop(name, momentum, in_place, channels_last):
+    sgd = {"lr": 0.03, "momentum": momentum, "weight_decay": 0.01}
+    ours = trainer(80, name, {"width": 64} if "mlp" in name else {}, epochs=6, batch_size=80, **sgd)
+    assert (len(ours.in_place.layers), ours.model.trains_channels_last) == (in_place, channels_last)
+    model = copy.deepcopy(ours.model).to(memory_format=torch.contiguous_format)
+    model.trains_channels_last = False
+    losses = plain_loop(model, ours.batches.images, ours.batches.labels, 6, **sgd)
     torch.testing.assert_close(finish(ours), model.state_dict(), atol=1e-4, rtol=1e-3)
     assert ours.curve == pytest.approx(losses, rel=1e-4)
+
+
+def test_a_layer_that_runs_twice_or_is_overwritten_is_left_to_autograd():
+    layer = torch.nn.Linear(4, 4)
+    assert plain_linear_layers(torch.nn.Sequential(layer, torch.nn.ReLU())) == [layer]
+    assert plain_linear_layers(torch.nn.Sequential(layer, layer)) == []
+    assert plain_linear_layers(torch.nn.Sequential(layer, torch.nn.ReLU(inplace=True))) == []
+
+
+def test_a_mixed_batch_is_trained_on_mixed_labels():
+    training = trainer(epochs=1, batch_size=40, mixup=2.0)
+    (batch,) = training.batches.chunk(0, training.model)
+    shares = batch.kept * torch.eye(3)[batch.labels] + (1 - batch.kept) * torch.eye(3)[batch.labels.roll(1)]
+    expected = cross_entropy(training.model.net.train()(batch.inputs), shares).item()
+    finish(training)
+    assert training.curve == pytest.approx([expected])
 
 
 def test_projnorm_equals_two_plain_fine_tunings_of_the_initial_weights(tmp_path):
@@ -102,7 +127,9 @@ def test_an_epoch_shows_each_image_once():
     training, seen = trainer(70, epochs=1, batch_size=2), []
     training.model.net.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0].sum((1, 2, 3)).tolist()))
     finish(training)
-    assert sorted(seen) == pytest.approx(sorted(training.model.normalise(training.images).sum((1, 2, 3)).tolist()))
+    assert sorted(seen) == pytest.approx(
+        sorted(training.model.normalise(training.batches.images).sum((1, 2, 3)).tolist())
+    )
 
 
 def test_warm_up_is_linear_and_then_cosine():

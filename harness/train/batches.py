@@ -1,0 +1,86 @@
+"""The batches of a training, a chunk of steps at a time.
+
+Order and augmentation follow from the seed and the step, so a resumed or sharded run meets the same batches.
+An epoch leaves out the images that do not fill a batch, different ones each time.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from oodcast.datasets import Images
+from oodcast.datasets.augment import DRAWS, augment, resized_crop
+from oodcast.datasets.mixing import mix
+from oodcast.datasets.stream import prefetch
+from oodcast.harness.plan.schema import TrainConfig
+from oodcast.harness.train.nets import seed_torch
+from oodcast.harness.train.ranks import Ranks
+from oodcast.models import Classifier
+
+CHUNK_VALUES = 2**20
+CHUNK_STEPS = 32
+
+
+class Batch(NamedTuple):
+    inputs: Tensor
+    labels: Tensor
+    partners: Tensor | None = None
+    """After mixing, the labels of the images that were mixed in."""
+    kept: float = 1.0
+
+
+class Batches:
+    def __init__(self, images: Images, labels: Tensor, recipe: TrainConfig, seed: int, ranks: Ranks) -> None:
+        self.images, self.labels, self.recipe, self.seed, self.ranks = images, labels, recipe, seed, ranks
+        self.size = min(recipe.batch_size, len(labels))
+        self.epoch_steps = len(labels) // self.size
+        self.cycle_steps = recipe.cycle_steps(len(labels))
+        self.chunk_steps = min(CHUNK_STEPS, max(1, CHUNK_VALUES // (self.size * math.prod(images.shape[1:]))))
+        self._order = (-1, torch.empty(0))
+        self._mine = slice(ranks.rank, None, ranks.size)
+        self._mixes = bool(recipe.mixup or recipe.cutmix)
+        # An image's partner may belong to another rank, so each rank then prepares the whole batch.
+        self._prepared = slice(None) if self._mixes else self._mine
+
+    def chunk(self, step: int, model: Classifier) -> list[Batch]:
+        """This rank's share of the steps from `step` on. No chunk crosses an epoch or a cycle."""
+        recipe, device, rng = self.recipe, self.ranks.device, np.random.default_rng([self.seed, 1, step])
+        rows = self._rows(step)
+        images, labels = self.images[rows.flatten()].to(device), self.labels[rows.flatten()].to(device)
+        prefetch(self.images, self._rows(step + len(rows)).flatten())
+
+        def draws(count: int = DRAWS) -> Tensor:
+            everyones = torch.from_numpy(rng.random((len(rows), self.size, count), dtype=np.float32))
+            return everyones[:, self._prepared].flatten(0, 1)
+
+        images = augment(images, draws().to(device), shift=recipe.shift, hflip=recipe.hflip, vflip=recipe.vflip)
+        # Dropout draws from torch's own generator. Seeding it for each chunk leaves it no state to save.
+        seed_torch(int(rng.integers(2**62)) + self.ranks.rank)
+        if recipe.crop_area:
+            images = resized_crop(images, draws().to(device), recipe.crop_area)
+        if recipe.randaugment_ops:
+            from oodcast.datasets.randaugment import rand_augment  # torchvision is slow to import
+
+            images = rand_augment(images.round().byte(), draws(recipe.randaugment_ops), recipe.randaugment_magnitude)
+        batches = list(map(Batch, model.normalise(images).chunk(len(rows)), labels.chunk(len(rows))))
+        return [self._mixed(batch, rng) for batch in batches] if self._mixes else batches
+
+    def _mixed(self, batch: Batch, rng: np.random.Generator) -> Batch:
+        recipe, mine = self.recipe, self._mine
+        inputs, kept = mix(
+            batch.inputs, rng, mixup=recipe.mixup, cutmix=recipe.cutmix, mixup_chance=recipe.mixup_chance
+        )
+        return Batch(inputs[mine], batch.labels[mine], batch.labels.roll(1)[mine], kept)
+
+    def _rows(self, step: int) -> Tensor:
+        """The images to prepare for the chunk that starts at `step`, a row for each step."""
+        epoch, first = divmod(step, self.epoch_steps)
+        steps = min(self.chunk_steps, self.epoch_steps - first, self.cycle_steps - step % self.cycle_steps)
+        if self._order[0] != epoch:
+            order = np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.labels))
+            self._order = (epoch, torch.from_numpy(order))
+        rows = self._order[1][first * self.size : (first + steps) * self.size]
+        return rows.view(steps, self.size)[:, self._prepared]

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torchvision.transforms import InterpolationMode, v2
+
+from oodcast.datasets.mixing import mix
+from oodcast.datasets.randaugment import OPERATIONS, rand_augment
+from oodcast.harness.plan.schema import TrainConfig
+from oodcast.harness.train.batches import Batches
+from oodcast.harness.train.ranks import Ranks
+from oodcast.models import Classifier
+from tests.unit.test_datasets import random_set
+
+
+@pytest.mark.parametrize("magnitude", [5, 15])
+def test_each_randaugment_operation_is_torchvisions(magnitude):
+    torch.manual_seed(0)
+    images, theirs = torch.randint(20, 230, (28, 3, 32, 32), dtype=torch.uint8), v2.RandAugment()
+    ours = rand_augment(images, (torch.arange(28)[:, None] + 0.5) / 28, magnitude)
+    assert list(OPERATIONS) == list(theirs._AUGMENTATION_SPACE)
+    for row, image in enumerate(images):
+        name = list(OPERATIONS)[row // 2]
+        scale, signed = theirs._AUGMENTATION_SPACE[name]
+        levels = scale(31, 32, 32)
+        size = 0.0 if levels is None else float(levels[magnitude]) * (-1 if signed and row % 2 else 1)
+        expected = theirs._apply_image_or_video_transform(image, name, size, InterpolationMode.NEAREST, theirs._fill)
+        assert (ours[row].int() - expected.int()).abs().max() <= 1, name
+
+
+def test_randaugment_treats_each_of_13_bands_as_a_grey_image():
+    torch.manual_seed(0)
+    images, draws = torch.randint(256, (40, 13, 8, 8), dtype=torch.uint8), torch.rand(40, 2)
+    assert rand_augment(images, draws, 9)[:, 4:5].equal(rand_augment(images[:, 4:5], draws, 9))
+
+
+@given(st.integers(0, 10**6), st.sampled_from([(1.0, 0.0), (0.0, 1.0), (0.2, 1.5)]))
+def test_a_mixed_image_holds_the_stated_share_of_itself_and_the_rest_of_its_partner(seed, betas):
+    batch = torch.eye(5)[:, :, None, None].repeat(1, 1, 9, 7)
+    mixed, kept = mix(batch, np.random.default_rng(seed), mixup=betas[0], cutmix=betas[1], mixup_chance=0.5)
+    expected = kept * torch.eye(5) + (1 - kept) * torch.eye(5).roll(1, 0)
+    torch.testing.assert_close(mixed.mean((2, 3)), expected)
+
+
+def test_mixup_is_chosen_as_often_as_asked():
+    rng, batch = np.random.default_rng(0), torch.eye(2)[:, :, None, None].repeat(1, 1, 8, 8)
+    made = [mix(batch, rng, mixup=5, cutmix=1, mixup_chance=0.3)[0] for _ in range(500)]
+    assert np.mean([0 < each[0, 0, 0, 0] < 1 for each in made]) == pytest.approx(0.3, abs=0.06)
+
+
+def test_three_ranks_meet_the_mixed_batches_of_one():
+    data, model, cpu = random_set(40), Classifier(torch.nn.Identity(), [0.5], [0.3]), torch.device("cpu")
+    recipe = TrainConfig(batch_size=10, shift=2, crop_area=0.5, randaugment_ops=2, mixup=1, cutmix=1)
+    whole = Batches(data.images, data.labels, recipe, 3, Ranks(cpu)).chunk(4, model)
+    for rank in range(3):
+        share = Batches(data.images, data.labels, recipe, 3, Ranks(cpu, rank, 3)).chunk(4, model)
+        for ours, everyones in zip(share, whole, strict=True):
+            assert ours.kept == everyones.kept
+            torch.testing.assert_close(list(ours[:3]), [part[rank::3] for part in everyones[:3]])
