@@ -62,7 +62,14 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     score.add_argument("--out", type=_folder, metavar="DIR2", help="write here, and leave DIR as it is")
     score.add_argument("--dry-run", action="store_true", help="check and describe the work, and write nothing")
     score.add_argument("--wait", action="store_true", help="under Slurm, follow the work to its end")
-    for parser in (run, score):
+    pick = command("pick", "Pick a trial by a selection rule, and say where its weights are.")
+    pick.add_argument("--rule", help="train_loss, validation_accuracy, an estimator or oracle (default: a safe one)")
+    pick.add_argument("--target", metavar="NAME", help="the target that an estimator or the oracle picks for")
+    pick.add_argument("--json", action="store_true")
+    analyse = command("analyse", "Add signal propagation, or the kinds of shift, to a run's report.")
+    analyse.add_argument("what", choices=["signal", "shift"])
+    analyse.add_argument("--backbone", default="resnet18.a1_in1k", metavar="NAME", help="for shift: a timm model")
+    for parser in (run, score, pick, analyse):
         parser.add_argument("--only", action="append", default=[], metavar="KEY=VALUE", help="only the matching trials")
 
     command("status", "Count trials, and group failures by cause.").add_argument("--json", action="store_true")

@@ -10,7 +10,8 @@ from oodcast.harness.reduce.merge import merged, renamed, selected
 from oodcast.harness.reduce.run import Reduced, read_run, reduce_run, with_statistics
 from oodcast.harness.report.files import write_report
 from oodcast.harness.report.terminal import show
-from oodcast.harness.report.views import alignment_view, counts_line, leaderboard_view, unlabelled_view
+from oodcast.harness.report.view import counts_line
+from oodcast.harness.report.views import VIEWS
 from oodcast.harness.store.results import Results, load_results, save_results
 from oodcast.harness.store.run import Run
 
@@ -60,6 +61,6 @@ def _holds_results_alone(run: Run) -> bool:
 
 
 def _show(tables: Results) -> None:
-    for view in (alignment_view, leaderboard_view, unlabelled_view):
-        show(view(tables))
+    for name in ("alignment", "final", "leaderboard", "unlabelled"):
+        show(VIEWS[name](tables))
     print(f"\n{counts_line(tables)}", flush=True)

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from oodcast.harness.commands.work import carry_out, jobs_line, matching
+from oodcast.harness.commands.work import carry_out, jobs_line
 from oodcast.harness.launch import slurm
 from oodcast.harness.launch.costs import projection
 from oodcast.harness.launch.pilot import run_pilot
@@ -12,6 +12,8 @@ from oodcast.harness.launch.snapshot import read_code, take_snapshot
 from oodcast.harness.launch.status import read_status
 from oodcast.harness.launch.sweep import left_to_start
 from oodcast.harness.plan.compose import checked, compose_sweep
+from oodcast.harness.plan.filters import matching
+from oodcast.harness.plan.final import finalists
 from oodcast.harness.plan.model import Plan
 from oodcast.harness.plan.outline import outline
 from oodcast.harness.store.run import Run, save_plan
@@ -49,7 +51,12 @@ def main(arguments: Namespace) -> int:
         print(*projection(run, plan, left), jobs_line(run, plan, len(left)), sep="\n")
         print("Nothing else has started. Run again without --pilot for that.")
         return 0
-    return carry_out(run, plan, chosen, code, wait=arguments.wait or not on_slurm)
+    status = carry_out(run, plan, chosen, code, wait=arguments.wait or not on_slurm)
+    if {trial.id for trial in finalists(run, plan)} - {trial.parent for trial in plan.trials}:
+        return max(status, main(arguments))
+    if plan.final and any(not (trial.parent or run.is_done(plan, trial)) for trial in plan.trials):
+        print("Once the search has ended, the same command trains the final nets.")
+    return status
 
 
 def with_scored_rows(plan: Plan, run: Run) -> Plan:

@@ -7,19 +7,18 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from oodcast.harness.commands.work import carry_out, jobs_line, matching
+from oodcast.harness.commands.work import carry_out, jobs_line
 from oodcast.harness.errors import BadInput
 from oodcast.harness.launch import slurm
 from oodcast.harness.launch.snapshot import read_code
-from oodcast.harness.plan.build import check_plan, data_of
+from oodcast.harness.plan.checks import check_plan
 from oodcast.harness.plan.compose import ClusterConfig, RunConfig, apply_overrides, checked, key_errors
-from oodcast.harness.plan.data import SuiteLoader
 from oodcast.harness.plan.estimators import as_of_now, describe_estimators, scoring_version
+from oodcast.harness.plan.filters import matching
+from oodcast.harness.plan.images import with_images
 from oodcast.harness.plan.model import EstimatorInfo, Plan
 from oodcast.harness.plan.paths import absolute
-from oodcast.harness.plan.setups import is_unchanged
 from oodcast.harness.store.run import Run, save_plan
-from oodcast.harness.store.tensors import cache_file
 
 OPEN_KEYS = ("options", "development", "projnorm", "cluster", "data.root", "store.cache")
 """The other keys decide which trials there are, or what the stored rows mean."""
@@ -46,7 +45,7 @@ def main(arguments: Namespace) -> int:
     chosen = [trial for trial in matching(plan, arguments.only) if base.trial(trial).training.exists()]
     if not chosen:
         raise BadInput(f"{base.path} has no such trial that is trained")
-    plan, loader = _with_images(plan, base, run, needed=not light)
+    plan, loader = with_images(plan, base, run, needed=not light)
     code, left = read_code(plan), sum(not run.is_done(plan, trial) for trial in chosen)
     print(f"Scoring {', '.join(info.name for info in new)} on {left:,} trials, from {'logits' if light else 'weights'}")
     print(jobs_line(run, plan, left), flush=True)
@@ -91,28 +90,6 @@ def _extended(plan: Plan, arguments: Namespace) -> tuple[Plan, list[EstimatorInf
 def _stored_logits_serve(plan: Plan, info: EstimatorInfo) -> bool:
     meta_logits = all(plan.meta_logits_bytes(suite, view) for suite in plan.suites for view in suite.views)
     return set(info.needs) <= {"logits", "sweep"} and (not info.regressed or meta_logits)
-
-
-def _with_images(plan: Plan, base: Run, run: Run, *, needed: bool) -> tuple[Plan, SuiteLoader | None]:
-    """Use the cache that is there, or else read the data again and check that it is the same."""
-    if needed and (changed := [setup.label for setup in plan.setups if not is_unchanged(setup)]):
-        raise BadInput(f"the file of the model {changed[0]} has changed or gone since it was trained")
-    sets = [info for suite in plan.suites for info in (suite.train, *suite.evaluated)]
-    for cache in (run.cache(plan.store), base.cache(plan.store)):
-        if all(cache_file(cache, info.fingerprint).exists() for info in sets):
-            store = plan.config["store"] | ({} if cache == run.cache(plan.store) else {"cache": str(cache)})
-            return replace(plan, config=plan.config | {"store": store}), None
-    loader = SuiteLoader(plan.meta, run.cache(plan.store))
-    try:
-        for trial in {plan.setups[trial.setup].suite: trial for trial in plan.trials}.values():
-            loader.load(data_of(plan.config, trial.settings))
-        if changed := [info.name for info in sets if info.fingerprint not in loader.sets]:
-            raise BadInput(f"the images of {changed[0]} are no longer those that the sweep ran on")
-    except BadInput:
-        if needed:
-            raise
-        return plan, None
-    return plan, loader
 
 
 def _link(base: Run, run: Run) -> None:

@@ -2,15 +2,12 @@
 
 from pathlib import Path
 
-from oodcast.harness.code import short_name
-from oodcast.harness.errors import BadInput
 from oodcast.harness.launch import slurm
 from oodcast.harness.launch.costs import pack_size
 from oodcast.harness.launch.local import share_machine
 from oodcast.harness.launch.snapshot import take_snapshot
 from oodcast.harness.launch.status import read_status, status_line
 from oodcast.harness.launch.sweep import claim_what_is_left, start, wait_for_jobs
-from oodcast.harness.plan.compose import parse_value
 from oodcast.harness.plan.model import Plan, Trial
 from oodcast.harness.store.run import Run
 
@@ -38,22 +35,3 @@ def jobs_line(run: Run, plan: Plan, trials: int) -> str:
     machine = share_machine(plan)
     each = f"ranks={plan.tasks_per_node}, threads={machine.threads}, device={'GPU' if machine.gpus else 'CPU'}"
     return f"This machine: {min(trials, machine.slots)} jobs, each with {each}"
-
-
-def matching(plan: Plan, filters: list[str]) -> list[Trial]:
-    """The trials that meet every `KEY=VALUE[,VALUE...]`."""
-    trials = plan.trials
-    for text in filters:
-        key, _, values = text.partition("=")
-        wanted = [*values.split(","), *map(parse_value, values.split(","))]
-
-        def facts(trial: Trial) -> dict[str, object]:
-            model = short_name(plan.setups[trial.setup].model.name)
-            return {"trial": trial.id, "model": model, "seed": trial.seed, **trial.settings}
-
-        if key not in facts(plan.trials[0]):
-            raise BadInput(f"--only {text}: the key must be one of {', '.join(facts(plan.trials[0]))}")
-        trials = [trial for trial in trials if facts(trial)[key] in wanted]
-        if not trials:
-            raise BadInput(f"--only {text}: no trial matches")
-    return trials

@@ -1,10 +1,8 @@
 """A named model with its checkpoint, on folders of images."""
 
-import json
 import os
 from argparse import Namespace
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,8 +18,8 @@ from oodcast.harness.estimate.arrays import check_outputs
 from oodcast.harness.estimate.single import Evidence
 from oodcast.harness.plan.schema import ModelConfig
 from oodcast.harness.score.subject import model_outputs
-from oodcast.harness.store import hdf5
 from oodcast.harness.store.run import TrialFolder
+from oodcast.harness.store.trained import load_trial
 from oodcast.harness.train.nets import architecture
 from oodcast.harness.train.ranks import Ranks, pick_device
 from oodcast.models import Classifier
@@ -90,7 +88,7 @@ def _in_the_models_order(source: ImageSet, logits: Tensor, classes: list[str] | 
 def _load_model(arguments: Namespace) -> Loaded:
     trial = TrialFolder(Path(arguments.model).expanduser() if arguments.model else arguments.checkpoint.parent)
     if trial.training.exists():
-        return _load_trial(trial, arguments.checkpoint or trial.weights)
+        return load_trial(trial, arguments.checkpoint or trial.weights)
     if not arguments.model:
         raise BadInput("--checkpoint needs --model, unless it is a trial's weights.pt")
     if arguments.input_size is not None and not 1 <= arguments.input_size <= 2048:
@@ -136,13 +134,3 @@ def _from_state(build: Callable[[int], nn.Module], state: dict[str, Tensor]) -> 
     net = build(len(matched(two, state)[heads[0]])) if heads else two
     load_checkpoint(net, state)
     return net
-
-
-def _load_trial(trial: TrialFolder, weights: Path) -> Loaded:
-    with hdf5.read(trial.training) as file:
-        config = json.loads(file.attrs["config"])
-    mean, std = config["input"].pop("mean"), config["input"].pop("std")
-    shape, model = Shape(**config["input"]), replace(ModelConfig(**config["model"]), pretrained=False)
-    net = architecture(model, len(config["classes"]), shape.channels, shape.size)
-    load_checkpoint(net, read_checkpoint(weights))
-    return Classifier(net, mean, std), shape, config["classes"]

@@ -21,6 +21,15 @@ from oodcast.harness.plan.schema import SweepConfig, check_bounds, setting
 
 SWEEPS = PACKAGE / "sweeps"
 GROUPS = ("data", "model", "cluster")
+FREE_KEYS = (
+    "search.grid",
+    "search.random",
+    "search.variants",
+    "model.options",
+    "options",
+    "cluster.additional_parameters",
+)
+"""These take any key under them, with no + in front."""
 TEXT_KEYS = ("data.root", "data.source", "data.corrupt", "data.holdout", "model.checkpoint", "store.cache")
 """Paths, which are taken as typed: a comma or a # in one means nothing."""
 
@@ -66,8 +75,8 @@ def compose_sweep(sweep: str, overrides: Sequence[str]) -> DictConfig:
 def apply_overrides(config: DictConfig, overrides: Sequence[str]) -> DictConfig:
     choices = _choices(overrides)
     with key_errors():
-        for free in ("search.grid", "search.random", "model.options", "options", "cluster.additional_parameters"):
-            OmegaConf.set_struct(OmegaConf.select(config, free), False)  # These take any key, with no + in front.
+        for free in FREE_KEYS:
+            OmegaConf.set_struct(OmegaConf.select(config, free), False)
         for group, choice in choices.items():
             # A choice on the command line wins over what the sweep's own file says of that group.
             content = _load(SWEEPS / group / f"{choice}.yaml")
@@ -197,13 +206,21 @@ def parse_value(text: str) -> Any:
 def _set(config: DictConfig, key: str, value: Any) -> None:
     """A value or an axis on the command line replaces the file's axis of that key."""
     axis = axis_key(key.removeprefix("search.grid.").removeprefix("search.random."))
+    variants = cast(dict[str, Any], OmegaConf.to_container(config.search.variants))
+    for name, settings in variants.items():
+        if axis in map(axis_key, flatten(settings)):
+            raise BadInput(f"{key}: the variant {name} has its own; set search.variants.{name}.{axis}")
     for kind in ("grid", "random"):
         axes = flatten(OmegaConf.to_container(config.search[kind]))
         config.search[kind].clear()
         config.search[kind].update({name: values for name, values in axes.items() if axis_key(name) != axis})
     if axis == "train.epochs":
         config.train.steps = None  # The file's steps would win over it.
-    if key.startswith(("search.grid.", "search.random.")):
+    if key.startswith("search.variants.") and key.count(".") > 2:
+        name, _, own = key.removeprefix("search.variants.").partition(".")
+        settings = flatten(variants.get(name, {})) | flatten(value, f"{own}.")
+        config.search.variants[name] = {axis_key(each): given for each, given in settings.items()}
+    elif key.startswith(("search.grid.", "search.random.")):
         config.search[key.split(".")[1]][axis] = value
     else:
         OmegaConf.update(config, key, value, merge=isinstance(value, dict) and not key.startswith("search."))

@@ -6,6 +6,9 @@ from typing import Any
 from oodcast.harness.code import digest
 from oodcast.harness.plan.schema import AshaConfig, MetaConfig, ModelConfig, StoreConfig, TrainConfig
 
+VARIANT = "search.variant"
+"""The key under which a trial's settings name its variant."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class SetInfo:
@@ -96,6 +99,8 @@ class Setup:
     """The name of a built-in model, or the version of a user's file."""
     checkpoint_digest: str
     suite: int
+    preserving: bool = False
+    """Whether the net has every ingredient of the variance-preserving form."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -105,6 +110,8 @@ class Trial:
     seed: int
     settings: dict[str, Any]
     """The swept settings, by dotted key."""
+    parent: str = ""
+    """For a final net, the trial that the search picked."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,6 +138,10 @@ class Plan:
     @property
     def asha(self) -> AshaConfig:
         return AshaConfig(**self.config["search"]["asha"])
+
+    @property
+    def final(self) -> bool:
+        return bool(self.config["search"].get("final"))
 
     @property
     def cluster(self) -> dict[str, Any]:
@@ -177,7 +188,7 @@ class Plan:
         return replace(self, estimators=estimators, requests=requests)
 
     def to_json(self) -> dict[str, Any]:
-        trials = [{"id": t.id, "setup": t.setup, "seed": t.seed, "settings": t.settings} for t in self.trials]
+        trials = [{name: getattr(trial, name) for name in Trial.__slots__} for trial in self.trials]
         return asdict(replace(self, trials=[])) | {"trials": trials}
 
     @classmethod

@@ -1,4 +1,4 @@
-"""The points of a search: a grid, random samples, or each grid point with each sample."""
+"""The points of a search: a grid, random samples, or each grid point with each sample, for each variant."""
 
 import copy
 import itertools
@@ -12,6 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from oodcast.harness.errors import BadInput, blame
 from oodcast.harness.plan.compose import axis_key, flatten, key_errors
+from oodcast.harness.plan.model import VARIANT
 from oodcast.harness.plan.schema import SearchConfig, check_value
 
 MAX_TRIALS = 1_000_000
@@ -24,16 +25,27 @@ def search_points(config: DictConfig, search: SearchConfig) -> list[dict[str, An
     ranges = dict(_axes(search.random))
     if both := grid.keys() & ranges.keys():
         raise BadInput(f"{both.pop()} is in both search.grid and search.random")
+    variants = [_variant(scratch, str(name), settings, [*grid, *ranges]) for name, settings in search.variants.items()]
     samples = search.samples if ranges else 1
-    count = math.prod(map(len, grid.values())) * samples * search.seeds
+    count = math.prod(map(len, grid.values())) * samples * search.seeds * max(1, len(variants))
     if count > MAX_TRIALS:
         raise BadInput(f"search: {count:,} trials are more than the limit of {MAX_TRIALS:,}")
     drawn = {key: _typed(scratch, key, _draws(key, axis, search)) for key, axis in ranges.items()}
     return [
-        dict(zip(grid, values, strict=True)) | {key: draws[sample] for key, draws in drawn.items()}
+        variant | dict(zip(grid, values, strict=True)) | {key: draws[sample] for key, draws in drawn.items()}
+        for variant in variants or [{}]
         for values in itertools.product(*grid.values())
         for sample in range(samples)
     ]
+
+
+def _variant(scratch: DictConfig, name: str, settings: Any, swept: list[str]) -> dict[str, Any]:
+    if not isinstance(settings, dict):
+        raise BadInput(f"search.variants.{name} must be a mapping of keys to values, such as {{model: mlp}}")
+    found = {key: _typed(scratch, key, [value])[0] for key, value in _axes(settings)}
+    if both := found.keys() & swept:
+        raise BadInput(f"{both.pop()} is both swept and set by search.variants.{name}")
+    return {VARIANT: name} | found
 
 
 def _axes(space: dict[str, Any]) -> Iterator[tuple[str, Any]]:

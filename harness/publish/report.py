@@ -4,10 +4,12 @@ import wandb
 import wandb_workspaces.reports.v2 as reports
 
 from oodcast.harness.publish.runs import Publisher
-from oodcast.harness.report.figures import MOST_TARGETS, figures
+from oodcast.harness.report.charts import MOST_TARGETS
+from oodcast.harness.report.figures import figures
 from oodcast.harness.report.page import findings
 from oodcast.harness.report.text import as_markdown, markdown_text
-from oodcast.harness.report.views import VIEWS, counts_line
+from oodcast.harness.report.view import counts_line
+from oodcast.harness.report.views import VIEWS
 from oodcast.harness.store.results import Results
 
 

@@ -1,19 +1,24 @@
 """How well training loss predicts loss on a target, over the trials of one model."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import stats
 
-Array = NDArray[np.float64]
+from oodcast.harness.reduce.correlations import STATISTICS, Array, intervals
+
+ENDS = ("", "_low", "_high")
 COLUMNS = (
-    *("model", "target", "trials", "diverged", "pearson", "spearman", "weighted_kendall", "regret"),
-    *("pearson_better_half", "picked", "picked_accuracy", "best_accuracy", "pruned", "partial", "note"),
+    *("model", "target", "trials", "diverged", *STATISTICS, "regret"),
+    *(f"{name}{end}" for name in STATISTICS for end in ENDS[1:]),
+    *(f"{name}_better_half{end}" for name in STATISTICS for end in ENDS),
+    *("picked", "picked_accuracy", "best_accuracy", "pruned", "partial", "note"),
 )
 FEWEST = 3
+ALL_CORRUPTIONS = "all corruptions"
 
 
 def _why_undefined(train: Array, test: Array) -> str:
@@ -28,6 +33,26 @@ def _pearson(train: Array, test: Array) -> float:
     return float(np.corrcoef(train / np.abs(train).max(), test / np.abs(test).max())[0, 1])
 
 
+def _correlations(train: Array, test: Array, suffix: str = "") -> tuple[dict[str, Any], str]:
+    """The three statistics with their intervals, and why any is undefined."""
+    sound = np.isfinite(train) & np.isfinite(test)
+    found, note = {}, ""
+    ranks = [stats.rankdata(np.where(sound, loss, np.inf)) for loss in (train, test)]
+    if reason := _why_undefined(*ranks):
+        note = f"undefined: {reason if sound.any() else 'all trials diverged'}"
+    else:
+        found = {"spearman": _pearson(*ranks), "weighted_kendall": stats.weightedtau(-ranks[0], -ranks[1]).statistic}
+        if reason := _why_undefined(train[sound], test[sound]):
+            note = f"Pearson undefined: {reason}, leaving out the diverged"
+        else:
+            found["pearson"] = _pearson(train[sound], test[sound])
+    ends = intervals(train, test) if found else {}
+    row = {f"{name}{suffix}{end}": math.nan for name in STATISTICS for end in ENDS}
+    for name, value in found.items():
+        row.update(zip((f"{name}{suffix}{end}" for end in ENDS), (value, *ends.get(name, ())), strict=False))
+    return row, note
+
+
 def align(train: Array, test: Array, accuracy: Array) -> dict[str, Any]:
     """The statistics of one model on one target. A diverged trial has NaN for its losses.
 
@@ -35,21 +60,11 @@ def align(train: Array, test: Array, accuracy: Array) -> dict[str, Any]:
     hyperbolic weights that are largest at the lowest losses.
     """
     sound = np.isfinite(train) & np.isfinite(test)
-    row: dict[str, Any] = dict.fromkeys(["pearson", "spearman", "weighted_kendall", "pearson_better_half"], math.nan)
-    notes = []
-    ranks = [stats.rankdata(np.where(sound, loss, np.inf)) for loss in (train, test)]
-    if reason := _why_undefined(*ranks):
-        notes.append(f"undefined: {reason if sound.any() else 'all trials diverged'}")
-    else:
-        row.update(spearman=_pearson(*ranks), weighted_kendall=stats.weightedtau(-ranks[0], -ranks[1]).statistic)
-        if reason := _why_undefined(train[sound], test[sound]):
-            notes.append(f"Pearson undefined: {reason}, leaving out the diverged")
-        else:
-            row["pearson"] = _pearson(train[sound], test[sound])
+    row, note = _correlations(train, test)
     # In a short sweep the under-trained trials make any net look aligned.
-    better = sound & (ranks[0] <= np.median(ranks[0]))
-    if not _why_undefined(train[better], test[better]):
-        row["pearson_better_half"] = _pearson(train[better], test[better])
+    ranks = stats.rankdata(np.where(sound, train, np.inf))
+    better = sound & (ranks <= np.median(ranks))
+    row |= _correlations(train[better], test[better], "_better_half")[0]
     picked = accuracy[np.nanargmin(train)] if np.isfinite(train).any() else math.nan
     best = accuracy[sound].max() if sound.any() else math.nan
     return row | {
@@ -58,7 +73,7 @@ def align(train: Array, test: Array, accuracy: Array) -> dict[str, Any]:
         "regret": best - picked,
         "picked_accuracy": picked,
         "best_accuracy": best,
-        "note": "; ".join(notes),
+        "note": note,
     }
 
 
@@ -74,3 +89,31 @@ def alignment_table(cells: pd.DataFrame) -> pd.DataFrame:
             statistics = align(train, full["loss"].to_numpy(), full["accuracy"].to_numpy())
             rows.append(facts | statistics | {"partial": bool(group["partial"].any())})
     return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _severities(cells: pd.DataFrame) -> pd.Series:
+    """A corruption is a synthetic target whose name ends in its severity."""
+    names = cells.loc[cells["synthetic"].astype(bool), "target"].unique()
+    return cells["target"].map({name: f"severity {name[-1]}" for name in names if re.fullmatch(r".+_[1-5]", name)})
+
+
+def _pooled(cells: pd.DataFrame, names: pd.Series | str) -> pd.DataFrame:
+    """Each trial's means over the targets that get one name. One that is not finite makes the mean so too."""
+    groups = cells.assign(target=names).groupby(["trial", "target"], sort=False)
+    means = groups[["loss", "accuracy", "balanced_accuracy"]].mean(skipna=False)
+    return means.join(groups[["model", "outcome", "train_loss", "labelled", "partial"]].first()).reset_index()
+
+
+def by_severity(cells: pd.DataFrame) -> pd.DataFrame:
+    """The corruptions alone: pooled by severity, and all together. Nothing unless there are several."""
+    levels = _severities(cells).dropna().sort_values(kind="stable")
+    corrupted = cells.loc[levels.index]
+    if corrupted["target"].nunique() < 2:
+        return cells[:0]
+    parts = [levels, ALL_CORRUPTIONS] if levels.nunique() > 1 else [ALL_CORRUPTIONS]
+    return pd.concat([_pooled(corrupted, names) for names in parts], ignore_index=True)
+
+
+def with_pooled_corruptions(cells: pd.DataFrame) -> pd.DataFrame:
+    pooled = by_severity(cells).query("target == @ALL_CORRUPTIONS")
+    return pd.concat([cells[_severities(cells).isna()], pooled], ignore_index=True) if len(pooled) else cells

@@ -26,9 +26,9 @@ class Collected:
     """By trial."""
 
     def table(self, kind: str) -> pd.DataFrame:
-        """With the trial and the file that each row came from."""
+        """With the trial that each row came from."""
         frame, files = self.frames[kind], self.frames["files"]
-        return frame.assign(**{column: files[column].to_numpy()[frame["row"]] for column in ("trial", "file")})
+        return frame.assign(trial=files["trial"].to_numpy()[frame["row"]])
 
 
 def collect(run: Run, plan: Plan) -> Collected:

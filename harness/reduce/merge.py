@@ -14,6 +14,8 @@ KEYS = {
     "estimates": ["trial", "target", "estimator"],
     "estimators": ["estimator"],
     "sets": ["target", "source"],
+    "signal": ["trial", "stage", "block"],
+    "shift": ["target", "source"],
 }
 MUST_AGREE = {
     ("sets", "target", "fingerprint"): "the images or labels of the target",

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import pandas as pd
 
 from oodcast.harness.launch.status import Status, read_status
-from oodcast.harness.reduce.alignment import alignment_table
-from oodcast.harness.reduce.collect import collect
+from oodcast.harness.plan.model import Plan
+from oodcast.harness.reduce.alignment import alignment_table, by_severity
+from oodcast.harness.reduce.collect import Collected, collect
 from oodcast.harness.reduce.leaderboard import leaderboard_table, ranked_estimates, target_table
 from oodcast.harness.reduce.points import score_points
+from oodcast.harness.reduce.selection import final_table, selection_table
 from oodcast.harness.reduce.tables import make_tables
 from oodcast.harness.report.files import write_report
+from oodcast.harness.store.analysis import load_analysis
 from oodcast.harness.store.files import Damaged
 from oodcast.harness.store.results import Results, save_results
 from oodcast.harness.store.run import Run
@@ -27,23 +30,38 @@ class Reduced:
 def with_statistics(tables: Results) -> Results:
     """Work out afresh all that follows from the trials, evaluations and estimates."""
     estimates, names = ranked_estimates(tables)
+    search = tables.evaluations[tables.evaluations["trial"].isin(tables.trials["trial"][tables.trials["parent"] == ""])]
     return tables.replaced(
-        alignment=alignment_table(tables.evaluations),
+        alignment=alignment_table(search),
+        severity=alignment_table(by_severity(search)),
+        selection=selection_table(tables),
+        final=final_table(tables),
         leaderboard=leaderboard_table(estimates, names, tables),
         targets=target_table(estimates),
         estimates=estimates.drop(columns="counted"),
     )
 
 
-def read_run(run: Run) -> Reduced:
-    """It writes nothing, so the run may be someone else's."""
-    plan = run.plan()
+def read_tables(run: Run, plan: Plan) -> tuple[Results, Status, Collected]:
+    """The tables from which the statistics follow."""
     status = read_status(run, plan)
     collected = collect(run, plan)
     tables = make_tables(run, plan, collected, status)
     tables.name, tables.config = plan.name, plan.config
-    tables = with_statistics(tables.replaced(score_points=score_points(run, plan, tables)))
-    return Reduced(tables, status, list(collected.damaged.values()), collected.frames)
+    return tables, status, collected
+
+
+def read_run(run: Run) -> Reduced:
+    """It writes nothing, so the run may be someone else's."""
+    plan = run.plan()
+    tables, status, collected = read_tables(run, plan)
+    analysis = load_analysis(run)
+    tables = tables.replaced(
+        score_points=score_points(run, plan, tables),
+        signal=tables.trials[["trial", "model"]].merge(analysis["signal"]),
+        shift=tables.sets[["target", "source", "fingerprint"]].merge(analysis["shift"]),
+    )
+    return Reduced(with_statistics(tables), status, list(collected.damaged.values()), collected.frames)
 
 
 def reduce_run(run: Run, *, pdf: bool = False) -> Reduced:

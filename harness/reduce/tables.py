@@ -5,7 +5,7 @@ import pandas as pd
 
 from oodcast.harness.code import short_name
 from oodcast.harness.launch.status import Status
-from oodcast.harness.plan.model import Plan, estimate_key
+from oodcast.harness.plan.model import VARIANT, Plan, estimate_key
 from oodcast.harness.reduce.collect import Collected
 from oodcast.harness.reduce.leaderboard import AT_CHANCE, DIVERGED, NO_LABELS, NOT_COMPUTED, NOT_FINITE
 from oodcast.harness.store.results import Results
@@ -22,10 +22,8 @@ METRICS = ["loss", "accuracy", "balanced_accuracy"]
 
 def make_tables(run: Run, plan: Plan, collected: Collected, status: Status) -> Results:
     """The tables from which all the others follow."""
-    evaluations = collected.table("evaluations").drop_duplicates(["trial", "fingerprint"])
-    evaluations = evaluations[["trial", "fingerprint", *METRICS]]
-    trials = _trials(plan, collected, evaluations, status)
-    cells = _cells(plan, trials, evaluations)
+    trials = _with_status(trial_table(plan, collected), collected, status)
+    cells = _cells(plan, trials, _evaluations(collected))
     stored = [collected.table("estimates").drop_duplicates(["trial", "key"])]
     if any(info.kind == "sweep" for info in plan.estimators):
         from oodcast.harness.reduce.agreement import sweep_estimates  # It loads torch, and nothing else here does.
@@ -44,6 +42,10 @@ def make_tables(run: Run, plan: Plan, collected: Collected, status: Status) -> R
     )
 
 
+def _evaluations(collected: Collected) -> pd.DataFrame:
+    return collected.table("evaluations").drop_duplicates(["trial", "fingerprint"])[["trial", "fingerprint", *METRICS]]
+
+
 def _targets(plan: Plan) -> pd.DataFrame:
     kinds: dict[str, type] = {"suite": int, **dict.fromkeys(["target", "fingerprint", "source", "meta_sets"], str)}
     kinds |= dict.fromkeys(["labelled", "synthetic", "masked", "partial", "development"], bool)
@@ -59,7 +61,7 @@ def _targets(plan: Plan) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
 
 
-def _trials(plan: Plan, collected: Collected, evaluations: pd.DataFrame, status: Status) -> pd.DataFrame:
+def trial_table(plan: Plan, collected: Collected) -> pd.DataFrame:
     setups = pd.DataFrame(
         {
             "model": setup.label,
@@ -67,29 +69,40 @@ def _trials(plan: Plan, collected: Collected, evaluations: pd.DataFrame, status:
             "fingerprint": suite.validation.fingerprint if suite.validation else "",
             "classes": len(suite.classes),
             "partial": suite.train.partial,
+            "source": suite.train.fingerprint,
+            "preserving": setup.preserving,
         }
         for setup in plan.setups
         for suite in [plan.suites[setup.suite]]
     )
     settings = pd.DataFrame([trial.settings for trial in plan.trials], index=range(len(plan.trials)))
+    settings = settings.drop(columns=VARIANT, errors="ignore")
     for key in settings:
         if not pd.api.types.is_numeric_dtype(settings[key]):
-            settings[key] = [short_name(str(value)) for value in settings[key]]
+            settings[key] = [short_name(str(trial.settings.get(key, ""))) for trial in plan.trials]
     trials = setups.iloc[[trial.setup for trial in plan.trials]].reset_index(drop=True).join(settings)
-    trials = trials.assign(trial=[trial.id for trial in plan.trials], seed=[trial.seed for trial in plan.trials])
+    trials = trials.assign(
+        trial=[trial.id for trial in plan.trials],
+        seed=[trial.seed for trial in plan.trials],
+        parent=[trial.parent for trial in plan.trials],
+        augmented=[plan.recipe(trial).augments for trial in plan.trials],
+    )
     summary = (
         collected.table("summary")
-        .drop(columns=["row", "file", "step_seconds", "peak_bytes"])
+        .drop(columns=["row", "step_seconds", "peak_bytes"])
         .rename(columns={"status": "outcome"})
     )
-    validation = evaluations.rename(columns={metric: f"validation_{metric}" for metric in METRICS})
-    trials = trials.merge(summary, "left", "trial").merge(validation, "left", ["trial", "fingerprint"])
+    validation = _evaluations(collected).rename(columns={metric: f"validation_{metric}" for metric in METRICS})
+    return trials.merge(summary, "left", "trial").merge(validation, "left", ["trial", "fingerprint"])
+
+
+def _with_status(trials: pd.DataFrame, collected: Collected, status: Status) -> pd.DataFrame:
     causes = {name: failure.cause for name, failure in status.failures.items()}
     causes |= {name: str(damage) for name, damage in collected.damaged.items()}
     state = trials["trial"].map(status.states | dict.fromkeys(causes, "failed"))
     trials["status"] = trials["outcome"].where(state == "done", state).fillna("pending")
     trials["error"] = [causes.get(name, "") for name in trials["trial"]]
-    first = ["trial", "model", "seed", "status", "train_loss", *settings]
+    first = ["trial", "model", "seed", "status", "train_loss", *(name for name in trials if "." in name)]
     return trials[[*first, *trials.columns.drop(first)]]
 
 

@@ -12,11 +12,12 @@ from oodcast.harness.report.views import VIEWS
 from oodcast.harness.store.files import write_bytes
 from oodcast.harness.store.results import Results
 
-CSV_TABLES = ("trials", "evaluations", "alignment", "estimates", "leaderboard", "targets")
+CSV_TABLES = ("trials", "evaluations", "alignment", "estimates", "leaderboard", "targets", "selection")
+CSV_IF_ANY = ("severity", "final", "signal", "shift")
 
 
 def report_files(tables: Results, *, pdf: bool) -> Iterator[tuple[str, bytes]]:
-    for name in CSV_TABLES:
+    for name in (*CSV_TABLES, *(name for name in CSV_IF_ANY if len(tables[name]))):
         yield f"tables/{name}.csv", as_csv(tables[name])
     for name, make in VIEWS.items():
         if (view := make(tables)).rows:
@@ -30,6 +31,7 @@ def report_files(tables: Results, *, pdf: bool) -> Iterator[tuple[str, bytes]]:
 def write_report(folder: Path, tables: Results, *, pdf: bool) -> None:
     """Figures that are there are drawn again, and a table that is now empty goes, so that none is out of date."""
     stale = {folder / "tables" / f"{name}.{kind}" for name in VIEWS for kind in ("md", "tex")}
+    stale |= {folder / "tables" / f"{name}.csv" for name in CSV_IF_ANY}
     for name, content in report_files(tables, pdf=pdf or (folder / "figures").exists()):
         write_bytes(folder / name, content)
         stale.discard(folder / name)

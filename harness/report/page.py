@@ -7,8 +7,10 @@ import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from platformdirs import user_cache_path
 
+from oodcast.harness.report.estimator_views import best_on_validation
 from oodcast.harness.report.figures import figures
-from oodcast.harness.report.views import VIEWS, best_on_validation, counts_line, percent, settings_text
+from oodcast.harness.report.view import counts_line, percent, settings_text
+from oodcast.harness.report.views import VIEWS
 from oodcast.harness.store.files import write_bytes
 from oodcast.harness.store.results import Results
 
@@ -34,6 +36,8 @@ def findings(tables: Results) -> list[str]:
             f"For {model}, the trial of lowest training loss is {percent(rows['regret'].mean())} points below the best "
             f"on average over the targets, and {percent(rows['regret'].max())} at worst."
         )
+    for note, rows in tables.selection.query("rule == 'train_loss' and note != ''").groupby("note", sort=False):
+        found.append(f"Do not pick {' or '.join(rows['model'].unique())} by training loss: {note}.")
     return found
 
 

@@ -12,7 +12,7 @@ from rich.text import Text
 from oodcast.harness.launch.status import Status, status_line
 
 if TYPE_CHECKING:
-    from oodcast.harness.report.views import View
+    from oodcast.harness.report.view import View
 
 QUIET_SECONDS = 10
 """The least time between two lines of progress in a log."""

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from oodcast.harness.report.views import View
+from oodcast.harness.report.view import View
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "²": r"\textsuperscript{2}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}

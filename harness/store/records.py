@@ -1,7 +1,8 @@
 """The rows of the tables in a trial's files. docs/storage.md describes each column."""
 
+import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from oodcast.harness.store import hdf5
 
@@ -49,3 +50,9 @@ class Estimate(NamedTuple):
 def read_summary(path: Path) -> Summary:
     with hdf5.read(path) as file:
         return Summary(*hdf5.rows_of_table(file["summary"][()])[0])
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The model, recipe, seed, input and classes of a trial's `train.h5`."""
+    with hdf5.read(path) as file:
+        return dict(json.loads(file.attrs["config"]))

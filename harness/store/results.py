@@ -13,6 +13,13 @@ import pandas as pd
 from oodcast.harness.errors import BadInput
 from oodcast.harness.store import hdf5
 
+OPTIONAL_COLUMNS = {"parent": "", "source": "", "preserving": False, "augmented": False}
+"""Of `trials`, with the value that a file without them stands for."""
+OPTIONAL_TABLES = {
+    "signal": ["trial", "model", "stage", "block", "variance", "covariance"],
+    "shift": ["target", "source"],
+}
+
 
 class Results(dict[str, pd.DataFrame]):
     """DataFrames by name, as keys or as attributes: `trials`, `alignment`, `estimates`, `leaderboard` and more."""
@@ -40,6 +47,9 @@ def load_results(run: str | PathLike[str]) -> Results:
     with hdf5.read(path) as file:
         results = Results(read_frames(file["tables"]))
         results.name, results.config = file.attrs["name"], json.loads(file.attrs["config"])
+    results["trials"] = results.trials.assign(**{k: v for k, v in OPTIONAL_COLUMNS.items() if k not in results.trials})
+    for name, columns in OPTIONAL_TABLES.items():
+        results.setdefault(name, pd.DataFrame(columns=columns))
     return results
 
 

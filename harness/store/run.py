@@ -20,6 +20,7 @@ OURS = (
     "tables",
     "figures",
     "results.h5",
+    "analysis.h5",
     "report.html",
 )
 
@@ -72,6 +73,10 @@ class Run:
     @property
     def results(self) -> Path:
         return self.path / "results.h5"
+
+    @property
+    def analysis(self) -> Path:
+        return self.path / "analysis.h5"
 
     @property
     def report(self) -> Path:

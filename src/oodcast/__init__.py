@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from oodcast.harness.estimate.loaders import estimate
+    from oodcast.harness.reduce.pick import pick
     from oodcast.harness.store.results import load_results
+    from oodcast.harness.store.trained import load_model
 
-__all__ = ["estimate", "load_results"]
+__all__ = ["estimate", "load_model", "load_results", "pick"]
 __version__ = "0.1.0"
 
 # Loaded on first use, so that `oodcast --help` and `oodcast status` wait for neither pandas nor torch.
-_HOMES = {"estimate": "oodcast.harness.estimate.loaders", "load_results": "oodcast.harness.store.results"}
+_HOMES = {"estimate": "oodcast.harness.estimate.loaders", "load_model": "oodcast.harness.store.trained", "load_results": "oodcast.harness.store.results", "pick": "oodcast.harness.reduce.pick"}
 
 
 def __getattr__(name: str) -> Any:

@@ -232,7 +232,7 @@ def test_list_says_what_is_missing_and_where_to_get_it(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("sweep", "data"), [(name, None) for name in built_in()] + [("small_data", name) for name in built_in("data")]
+    ("sweep", "data"), [(name, None) for name in built_in()] + [("vp_case_study", name) for name in built_in("data")]
 )
 def test_every_sweep_and_data_file_composes_and_names_real_splits(sweep, data, tmp_path):
     own = sweep in ("folders", "checkpoints") or data == "folders"

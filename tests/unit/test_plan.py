@@ -7,6 +7,7 @@ import pytest
 
 from oodcast.harness.cli import main
 from oodcast.harness.code import code_version
+from oodcast.harness.errors import BadInput
 from oodcast.harness.plan.build import make_plan
 from oodcast.harness.plan.compose import checked, compose_sweep
 from oodcast.harness.plan.model import Plan
@@ -192,3 +193,22 @@ def test_a_run_writes_over_nobodys_files(tmp_path, name):
 def test_stages_import_only_what_they_need(module, absent):
     loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True)
     assert not absent & set(loaded.split())
+
+
+def test_repeats_draw_their_own_samples_only_if_asked():
+    def rates(*overrides):
+        search = ["search.random.train.lr={low: 0.01, high: 0.1}", "search.samples=3", "search.seeds=2"]
+        plan, _ = make_plan("tiny", compose_sweep(TINY, [*search, *overrides]))
+        return len({trial.settings["train.lr"] for trial in plan.trials})
+
+    assert (rates(), rates("search.resample=true")) == (3, 6)
+
+
+def test_a_key_that_a_variant_sets_is_changed_in_the_variant():
+    with pytest.raises(BadInput, match=r"set search\.variants\.resnet50\.model\.name"):
+        compose_sweep("vp_hps2_cub", ["model=resnet18"])
+    config = compose_sweep("vp_hps2_cub", ["search.variants.resnet50.model.name=resnet18"])
+    assert {point["model.name"] for point in search_points(config, checked(config).search)} == {
+        "resnet18",
+        "vp_resnet50",
+    }

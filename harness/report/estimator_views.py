@@ -1,0 +1,98 @@
+"""The tables on which estimator can be trusted."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from oodcast.harness.reduce.leaderboard import AT_CHANCE, DIVERGED, NOT_COMPUTED, NOT_FINITE
+from oodcast.harness.report.view import View, number, partial_note, percent
+from oodcast.harness.store.results import Results
+
+
+def label(row: Any) -> str:
+    return str(row.estimator) + (" (reduced)" if row.reduced else "")
+
+
+def _interval(low: float, high: float) -> str:
+    return "" if math.isnan(low) else f"{percent(low)} to {percent(high)}"
+
+
+def leaderboard_view(tables: Results) -> View:
+    board, estimates = tables.leaderboard, tables.estimates
+    rows = [
+        [
+            label(row),
+            number(row.rank, ".0f", "gap" if row.gaps else "") + ("=" if row.tied and board["tied"].sum() > 1 else ""),
+            *(percent(row.mae), _interval(row.mae_low, row.mae_high), percent(row.bias, "+"), number(row.r2)),
+            *(str(row.cells), number(row.seconds, ".3f")),
+        ]
+        for row in board.itertuples()
+        if row.cells or row.gaps or tables.evaluations["labelled"].any()
+    ]
+    notes = [
+        "A cell is one trial on one target. Intervals resample trials and targets. R² is the fit on the meta-sets.",
+        "= marks a tie with the leader: the 95% interval of their paired difference includes 0.",
+        *(f"{row.estimator} is reduced: {row.reduced}." for row in board.itertuples() if row.reduced),
+    ]
+    left_out = estimates[~estimates["ranked"]]
+    for note in (DIVERGED, AT_CHANCE, NOT_FINITE):
+        if count := left_out.loc[left_out["note"] == note, "trial"].nunique():
+            notes.append(f"Left out, {count} of the trials: {note}.")
+    gaps = left_out[left_out["eligible"] & left_out["predicted"].isna()].drop_duplicates("estimator")
+    reasons = dict(zip(gaps["estimator"], gaps["note"], strict=True))
+    for row in board[board["gaps"] > 0].itertuples():
+        reason = reasons.get(row.estimator, NOT_COMPUTED)
+        notes.append(f"{row.estimator} has no rank, as it lacks {row.gaps} cells: {reason}")
+    if development := ", ".join(tables.sets.loc[tables.sets["development"], "target"].unique()):
+        notes.append(f"Parameters were chosen on {development}, and the figures are from the other targets.")
+    elif tables.estimators["family"].duplicated().any():
+        notes.append("To choose among the rows of one estimator on other targets than these, set development.")
+    header = ["estimator", "rank", "MAE", "95% interval", "bias", "R²", "cells", "seconds"]
+    return View("Error of the estimated accuracy, in points", header, rows, notes + partial_note(estimates))
+
+
+def detail_view(tables: Results) -> View:
+    rows = [
+        [
+            *(label(row), percent(row.behind), _interval(row.behind_low, row.behind_high)),
+            *map(percent, (row.mae_natural, row.mae_synthetic, row.worst)),
+            *map(number, (row.spearman_targets, row.spearman_models)),
+        ]
+        for row in tables.leaderboard.itertuples()
+        if row.cells
+    ]
+    header = ["estimator", "behind", "95% interval", "natural", "synthetic", "worst", "ranks targets", "ranks models"]
+    notes = ["Behind: the paired difference from the leader. The last two are mean Spearman correlations."]
+    return View("Errors in detail, in points", header, rows, notes + partial_note(tables.targets))
+
+
+def target_view(tables: Results) -> View:
+    """MAE by target, in the layout of the Hess&Grad paper's tables."""
+    cells = tables.targets
+    truth = cells.sort_values("cells", kind="stable").groupby("target")["true"].last()
+    targets, errors = list(cells["target"].unique()), cells.set_index(["estimator", "target"])["mae"].to_dict()
+    rows = [["true accuracy", *(percent(truth[target]) for target in targets), ""]] if targets else []
+    for row in tables.leaderboard[tables.leaderboard["cells"] > 0].itertuples():
+        own = [number(100 * errors.get((row.estimator, target), math.nan), ".1f", "gap") for target in targets]
+        rows.append([label(row), *own, percent(row.mae)])
+    masked = ", ".join(tables.evaluations.loc[tables.evaluations["masked"], "target"].unique())
+    notes = [f"Judged on the logits of their own classes alone: {masked}."] if masked else []
+    return View("MAE by target, in points", ["estimator", *targets, "all"], rows, notes + partial_note(cells))
+
+
+def best_on_validation(tables: Results) -> pd.DataFrame:
+    """The trials that have a validation accuracy, best first."""
+    trials = tables.trials.dropna(subset="validation_accuracy")
+    return trials.sort_values("validation_accuracy", ascending=False, kind="stable")
+
+
+def unlabelled_view(tables: Results) -> View:
+    targets = list(tables.evaluations.loc[~tables.evaluations["labelled"], "target"].unique())
+    best, rows = "".join(best_on_validation(tables)["trial"][:1]), []
+    cells = tables.estimates[(tables.estimates["trial"] == best) & tables.estimates["target"].isin(targets)]
+    for name, own in cells.groupby("estimator", sort=False):
+        values = own.set_index("target")["predicted"]
+        rows.append([str(name), *(number(100 * values.get(target, math.nan), ".1f", "gap") for target in targets)])
+    notes = [f"For trial {best}, the best on the validation set. estimates.csv has every trial."]
+    return View("Estimated accuracy on targets without labels, in percent", ["estimator", *targets], rows, notes)

@@ -1,0 +1,123 @@
+"""The tables on whether training loss can pick the model."""
+
+import math
+
+import pandas as pd
+
+from oodcast.harness.reduce.correlations import MOST_TRIALS, STATISTICS
+from oodcast.harness.report.view import View, number, partial_note, percent
+from oodcast.harness.store.results import Results
+
+NAMES = ["Pearson", "Spearman", "w. Kendall"]
+
+
+def alignment_view(tables: Results) -> View:
+    frame = tables.alignment
+    rows = [
+        [
+            *(row.model, row.target, str(row.trials), str(row.diverged)),
+            *(number(value, missing="undefined") for value in (row.pearson, row.spearman, row.weighted_kendall)),
+            number(100 * row.regret, ".1f", "undefined"),
+        ]
+        for row in frame.itertuples()
+    ]
+    notes = ["Regret: the best trial's accuracy less that of the trial with the lowest training loss, in points."]
+    for note, group in frame[frame["note"] != ""].groupby("note", sort=False):
+        notes.append(f"{', '.join(group['model'].unique())}: {note}.")
+    if pruned := int((tables.trials["status"] == "pruned").sum()):
+        notes.append(f"{pruned} pruned trials are left out, so these figures describe the survivors alone.")
+    header = ["model", "target", "trials", "diverged", *NAMES, "regret"]
+    return View("Alignment of training loss with target loss", header, rows, notes + partial_note(frame), labels=2)
+
+
+def _with_intervals(title: str, frame: pd.DataFrame, note: str) -> View:
+    def cell(row: pd.Series, name: str) -> str:
+        ends = "" if math.isnan(row[f"{name}_low"]) else f" ({row[f'{name}_low']:.2f} to {row[f'{name}_high']:.2f})"
+        return number(row[name], missing="undefined") + ends
+
+    rows = [
+        [row["model"], row["target"], trials, *(cell(row, name + suffix) for name in STATISTICS)]
+        for _, row in frame.dropna(subset="spearman").iterrows()
+        for trials, suffix in (("all", ""), ("better half", "_better_half"))
+    ]
+    notes = [note, f"Brackets hold 95% bootstrap intervals over the trials, for up to {MOST_TRIALS:,} of them."]
+    return View(title, ["model", "target", "trials", *NAMES], rows, notes + partial_note(frame), labels=3)
+
+
+def intervals_view(tables: Results) -> View:
+    note = "Under-trained trials make any net look aligned. The better half, by training loss, leaves them out."
+    return _with_intervals("Alignment, with intervals", tables.alignment, note)
+
+
+def severity_view(tables: Results) -> View:
+    note = "A trial's target loss is its mean over the corruptions."
+    return _with_intervals("Alignment by severity of corruption", tables.severity, note)
+
+
+def _doubts(frame: pd.DataFrame) -> list[str]:
+    doubted = frame[frame["note"] != ""].groupby(["rule", "note"], sort=False)
+    return [f"{rule} for {', '.join(group['model'].unique())}: {note}." for (rule, note), group in doubted]
+
+
+def selection_view(tables: Results) -> View:
+    frame = tables.selection.dropna(subset="regret")
+    means = frame.groupby(["model", "rule"], sort=False).agg(
+        accuracy=("accuracy", "mean"),
+        regret=("regret", "mean"),
+        worst=("regret", "max"),
+        advised=("advised", "all"),
+        note=("note", "max"),
+    )
+    rows = [
+        [*names, "advised" if row.advised else "no" if row.note else "", *map(percent, row.iloc[:3])]
+        for names, row in means.iterrows()
+    ]
+    header = ["model", "rule", "use", "accuracy", "regret", "worst regret"]
+    notes = ["Means over the targets. selection.csv has each pick.", *_doubts(frame)]
+    return View("The trial that each rule picks, in points", header, rows, notes, labels=3)
+
+
+def final_view(tables: Results) -> View:
+    """In the layout of the variance-preserving paper's Table 2."""
+    frame = tables.final
+    targets, rows = list(frame["target"].unique()), []
+    for (model, rule), group in frame.groupby(["model", "rule"], sort=False):
+        cells = {
+            row.target: percent(row.balanced_accuracy)
+            + number(100 * row.spread, ".1f").join((" (", ")")) * (row.repeats > 1)
+            for row in group.itertuples()
+        }
+        rows.append([model, rule, str(group["repeats"].max()), *(cells.get(target, "") for target in targets)])
+    notes = [
+        "Means over the repeats, with the standard deviation in brackets.",
+        "A name with + is the pick after it trained for as long again. Retrained is the pick's recipe on all the data.",
+    ]
+    header = ["model", "picked by", "repeats", *targets]
+    return View("Balanced accuracy of the picked nets, in percent", header, rows, notes + _doubts(frame), labels=2)
+
+
+def signal_view(tables: Results) -> View:
+    rows = [
+        [*names, *(format(blocks[column].iloc[end], ".3g") for column in ("variance", "covariance") for end in (0, -1))]
+        for names, blocks in tables.signal.groupby(["model", "trial", "stage"], sort=False)
+    ]
+    header = ["model", "trial", "stage", "first variance", "last", "first covariance", "last"]
+    return View("Signal after the first and the last block", header, rows, ["signal.csv has every block."], labels=3)
+
+
+def shift_view(tables: Results) -> View:
+    rows = [
+        [
+            *(f"{row['source_name']} ({row['source_images']:,})", row["target"]),
+            *(
+                "too few images" if math.isnan(row[kind]) else f"{row[kind]:.2f} ({row[f'{kind}_spread']:.2f})"
+                for kind in ("diversity", "correlation")
+            ),
+        ]
+        for _, row in tables["shift"].iterrows()
+    ]
+    notes = [
+        "Diversity: images that only one set has. Correlation: like images with other labels. Both are from 0 to 1.",
+        "Brackets hold the standard deviation over random splits.",
+    ]
+    return View("The kind of each shift", ["source", "target", "diversity", "correlation"], rows, notes, labels=2)

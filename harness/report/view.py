@@ -1,0 +1,47 @@
+"""A table as people read it: rounded, in percent, with its notes. The terminal and the page share these."""
+
+import math
+from dataclasses import dataclass
+
+import pandas as pd
+
+from oodcast.harness.store.results import Results
+
+
+@dataclass(frozen=True)
+class View:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str]
+    labels: int = 1
+    """How many columns at the left are names, not numbers."""
+
+
+def number(value: float, pattern: str = ".2f", missing: str = "") -> str:
+    return missing if math.isnan(value) else format(value, pattern)
+
+
+def percent(value: float, sign: str = "") -> str:
+    return number(100 * value, f"{sign}.1f")
+
+
+def settings_text(trials: pd.DataFrame) -> list[str]:
+    """What sets each trial apart from the others of its model."""
+    names = ["seed", *(name for name in trials if "." in name and name != "model.name")]
+    rows = trials[names].astype(object).to_numpy()
+    return [
+        ", ".join(f"{name}={value}" for name, value in zip(names, row, strict=True) if pd.notna(value)) for row in rows
+    ]
+
+
+def counts_line(tables: Results) -> str:
+    counts = tables.trials["status"].value_counts()
+    return f"{len(tables.trials):,} trials: " + ", ".join(f"{count:,} {status}" for status, count in counts.items())
+
+
+def partial_note(frame: pd.DataFrame) -> list[str]:
+    names = ", ".join(frame.loc[frame["partial"].astype(bool), "target"].unique())
+    return (
+        [f"From partial copies of published data, so not comparable with published figures: {names}."] if names else []
+    )

@@ -1,0 +1,9 @@
+defaults:
+  - _vp_hps1.yaml
+  - data: eurosat_ms
+
+data:
+  validation: 0
+search:
+  grid:
+    model: [resnet50, vp_resnet50]

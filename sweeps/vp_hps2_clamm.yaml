@@ -1,0 +1,12 @@
+defaults:
+  - _vp_hps2.yaml
+  - data: clamm
+
+search:
+  variants:
+    resnet50: {model: resnet50}
+    vp_resnet50: {model: vp_resnet50, data.validation: 0}
+  random:
+    train:
+      batch_size: [8, 16, 32]
+  samples: 100
