@@ -26,7 +26,7 @@ ROWS = [
     *[(10, 256, 16, reach, shift) for shift in (2, 0) for reach in (2.5, 5, 10, 20)],
     *[(10, 256, groups, 10, 2) for groups in (4, 8, 32)],
     *[(100, 256, 16, reach, 1) for reach in (5, 10, 20, 40)],
-    *[(10, 1024, 16, reach, 2) for reach in (5, 10, 20)],
+    *[(10, 1024, 16, reach, 2) for reach in (5, 10)],
 ]
 """Classes, width, groups, the head's reach, and the shift of the augmentation."""
 

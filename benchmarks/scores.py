@@ -1,5 +1,9 @@
 """The costly scores against their usual implementations, on one core: `python -m benchmarks.scores`."""
 
+import subprocess
+import sys
+import time
+
 import numpy as np
 import ot
 import scipy.linalg
@@ -7,9 +11,21 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from benchmarks.timing import compare
+from benchmarks.timing import PEAK, compare
 from oodcast.estimators import Outputs, Score, Source, create_estimator, derivative_norms
-from oodcast.estimators.transport import transport_cost
+from oodcast.estimators.transport import sample_costs, transport_cost
+
+LARGE = """
+import torch
+from oodcast.estimators import Outputs, Source, create_estimator
+torch.set_num_threads(1)
+torch.manual_seed(0)
+logits = torch.randn(50_000, 1000).mul_(2).add_(torch.randn(1000))
+logits[torch.arange(50_000), torch.randint(1000, (50_000,))] += 2 + 12 * torch.rand(50_000)
+method = create_estimator("cot")
+method.fit(Source(logits[:10_000], torch.arange(10_000) % 1000))
+method.predict(Outputs(logits).rows(slice(None)))
+"""
 
 
 def dense_hessian_norm(features: Tensor, layer: Tensor, vectorize: bool) -> float:
@@ -36,16 +52,20 @@ def hessian() -> None:
 
 
 def transport() -> None:
-    count = 4000
+    count = 10_000
     probabilities, labels = (3 * torch.randn(count, 10).double()).softmax(1), np.arange(count) % 10
     shares, mass = torch.full((10,), 0.1, dtype=torch.float64), np.full(count, 1 / count)
     contenders = {
-        "n x C": lambda: transport_cost(probabilities, shares),
+        "cot": lambda: transport_cost(probabilities, shares),
+        "cott": lambda: sample_costs(probabilities, shares),
         "n x n": lambda: ot.emd2(
-            mass, mass, np.ascontiguousarray(1 - probabilities.numpy()[:, labels]), numItermax=10**8
+            mass, mass, np.ascontiguousarray(1 - probabilities.numpy()[:, labels]), numItermax=10**9
         ),
     }
-    compare("Transport cost, 4,000 x 10", contenders, runs=3)
+    compare("Transport cost, 10,000 x 10", contenders, runs=2)
+    started = time.perf_counter()
+    peak = subprocess.check_output([sys.executable, "-c", PEAK, sys.executable, "-c", LARGE], text=True).strip()
+    print(f"  A process that runs cot on 50,000 x 1,000: {time.perf_counter() - started:.0f} s, {peak}")
 
 
 def frechet() -> None:

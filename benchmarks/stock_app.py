@@ -1,15 +1,20 @@
-"""The least that Hydra's stock launcher can be asked to submit: an app with three keys that does nothing."""
+"""A Hydra app for the stock launcher: one plain training, or with `epochs=0` nothing at all."""
 
 import hydra
 from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig
 
-ConfigStore.instance().store(name="config", node={"lr": 0.1, "weight_decay": 0.0, "seed": 0})
+ConfigStore.instance().store(
+    name="config", node={"model": "mlp", "epochs": 0, "lr": 0.1, "weight_decay": 0.0, "seed": 0}
+)
 
 
 @hydra.main(config_path=None, config_name="config", version_base="1.3")
 def app(config: DictConfig) -> None:
-    print(config)
+    if config.epochs:
+        from benchmarks.baselines import Work
+
+        Work(config.model, epochs=config.epochs, lr=config.lr, decay=config.weight_decay).plain()
 
 
 if __name__ == "__main__":

@@ -1,78 +1,49 @@
-"""Training steps of the MLP case study on one core: `python -m benchmarks.training`.
+"""Training steps on one core: `python -m benchmarks.training [mlp] [conv]`."""
 
-plain is a DataLoader with PIL transforms and `torch.optim.SGD`.
-tuned is fused SGD, with each batch augmented as a tensor.
-"""
-
-from collections.abc import Callable, Iterable, Iterator
+import sys
 
 import torch
-from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
-from torchvision import transforms
+from torch import nn
 
+from benchmarks.baselines import Work
 from benchmarks.timing import compare
-from oodcast.datasets.augment import DRAWS, augment
-from oodcast.harness.plan.schema import TrainConfig
-from oodcast.harness.train.ranks import Ranks
-from oodcast.harness.train.trainer import Trainer
-from oodcast.models import Classifier, create_model
-
-EPOCHS, BATCH = 4, 10
-Batches = Iterable[tuple[Tensor, Tensor]]
 
 
-class Pictures(Dataset[tuple[Tensor, Tensor]]):
-    def __init__(self, images: Tensor, labels: Tensor) -> None:
-        self.images, self.labels = list(map(transforms.ToPILImage(), images)), labels
-        moves = [transforms.RandomCrop(32, 4, padding_mode="reflect"), transforms.RandomHorizontalFlip()]
-        self.transform = transforms.Compose([*moves, transforms.ToTensor(), transforms.Normalize(0.5, 0.25)])
-
-    def __len__(self) -> int:
-        return len(self.images)
-
-    def __getitem__(self, row: int) -> tuple[Tensor, Tensor]:
-        return self.transform(self.images[row]), self.labels[row]
-
-
-def loop(name: str, momentum: float, epoch: Callable[[], Batches], fused: bool) -> None:
-    net = create_model(name, num_classes=10)
-    optimizer = torch.optim.SGD(net.parameters(), 0.01, momentum, weight_decay=5e-4, fused=fused)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, EPOCHS * 500 // BATCH)
-    for _ in range(EPOCHS):
-        for inputs, labels in epoch():
-            optimizer.zero_grad()
-            nn.functional.cross_entropy(net(inputs), labels).backward()
-            optimizer.step()
-            schedule.step()
+@torch.no_grad()
+def products_alone(work: Work) -> None:
+    """The floor for an MLP: each weight's products and update, with no data, norm, activation, loss or autograd."""
+    layers = [part for part in work.net().modules() if isinstance(part, nn.Linear) and part.weight.requires_grad]
+    weights = [layer.weight.T.contiguous().T for layer in layers]
+    state = [
+        (each, torch.zeros_like(each), *(torch.randn(work.batch, side) for side in each.shape)) for each in weights
+    ]
+    for _ in range(work.steps):
+        for weight, _, _, inputs in state:
+            torch.mm(inputs, weight.T)
+        for weight, _, errors, _ in state[1:]:
+            torch.mm(errors, weight)
+        for weight, velocity, errors, inputs in state:
+            if work.momentum:
+                velocity.addmm_(errors.T, inputs, beta=work.momentum).add_(weight, alpha=work.decay)
+                weight.add_(velocity, alpha=-1e-6)
+            else:
+                weight.addmm_(errors.T, inputs, beta=1 - 1e-6, alpha=-1e-6)
 
 
-def measure(name: str, momentum: float) -> None:
-    images, labels = torch.randint(256, (500, 3, 32, 32), dtype=torch.uint8), torch.randint(10, (500,))
-    loader = DataLoader(Pictures(images, labels), BATCH, shuffle=True)
+def mlps() -> None:
+    for work in (Work("mlp", epochs=4), Work("vp_mlp", epochs=4)):
+        contenders = {"oodcast": work.ours, "tuned": work.tuned, "plain": work.plain}
+        compare(str(work), contenders | {"products alone": lambda: products_alone(work)})  # noqa: B023 - called at once
 
-    def tensor_batches() -> Iterator[tuple[Tensor, Tensor]]:
-        for rows in torch.randperm(500).split(BATCH):
-            moved = augment(images[rows], torch.rand(BATCH, DRAWS), shift=4, hflip=True, vflip=False)
-            yield (moved / 255 - 0.5) / 0.25, labels[rows]
 
-    def ours() -> None:
-        recipe = TrainConfig(epochs=EPOCHS, batch_size=BATCH, momentum=momentum, shift=4, hflip=True)
-        model = Classifier(create_model(name, num_classes=10), [0.5], [0.25])
-        trainer = Trainer(model, images, labels, recipe, 0, Ranks(torch.device("cpu")))
-        while not trainer.finished:
-            trainer.advance()
-
-    contenders = {
-        "oodcast": ours,
-        "tuned": lambda: loop(name, momentum, tensor_batches, fused=True),
-        "plain": lambda: loop(name, momentum, lambda: loader, fused=False),
-    }
-    compare(f"{name}, {EPOCHS * 500 // BATCH} steps at batch {BATCH}", contenders)
+def convolutions() -> None:
+    for name, count, size in (("wrn_16_2", 300, 32), ("resnet18", 300, 32), ("resnet18", 200, 64)):
+        work, preserving = (Work(prefix + name, count, size=size) for prefix in ("", "vp_"))
+        contenders = {"oodcast": work.ours, "tuned": work.tuned, "plain": work.plain}
+        compare(str(work), contenders | {"oodcast, VP form": preserving.ours}, runs=3)
 
 
 if __name__ == "__main__":
-    torch.manual_seed(0)
     torch.set_num_threads(1)
-    measure("mlp", 0.9)
-    measure("vp_mlp", 0.0)
+    for part in sys.argv[1:] or ["mlp", "conv"]:
+        {"mlp": mlps, "conv": convolutions}[part]()

@@ -14,7 +14,7 @@ def _cutout(images: Tensor, strength: float, rng: Generator) -> Tensor:
     hole = int(0.5 * strength * side)
     offsets = torch.arange(side) - torch.from_numpy(rng.integers(side - hole + 1, size=(2, len(images), 1)))
     rows, columns = (offsets >= 0) & (offsets < hole)
-    return images.masked_fill(rows[:, None, :, None] & columns[:, None, None, :], 0)
+    return images * (~(rows[:, None, :, None] & columns[:, None, None, :])).byte()
 
 
 def _translate(images: Tensor, strength: float, rng: Generator) -> Tensor:
@@ -24,18 +24,38 @@ def _translate(images: Tensor, strength: float, rng: Generator) -> Tensor:
     return padded[:, :, y : y + images.shape[2], x : x + images.shape[3]]
 
 
+def _sharpen(images: Tensor, factor: float) -> Tensor:
+    """torchvision's operation, with its 3 x 3 mean from sums of integers and not from a convolution."""
+    wide, result = images.short(), images.clone()
+    rows = wide[:, :, :-2] + wide[:, :, 1:-1] + wide[:, :, 2:]
+    centre = wide[:, :, 1:-1, 1:-1]
+    smooth = (rows[..., :-2] + rows[..., 1:-1]).add_(rows[..., 2:]).add_(centre, alpha=4).float().div_(13).round_()
+    result[:, :, 1:-1, 1:-1] = smooth.lerp_(centre.float(), factor).clamp_(0, 255).short()
+    return result
+
+
+def _solarize(images: Tensor, strength: float, _: Generator) -> Tensor:
+    pixels = images.numpy()
+    return torch.from_numpy(pixels ^ -(pixels >= 255 - int(255 * strength)).view(np.uint8))
+
+
+def _blocks(operation: Callable[..., Tensor], images: Tensor, *arguments: float) -> Tensor:
+    """A few images at a time, so that the floats between the operation's steps stay in the CPU's cache."""
+    return torch.cat([operation(block, *arguments) for block in images.split(max(1, 2**17 // images[0].numel()))])
+
+
 def _enhance(operation: Callable[[Tensor, float], Tensor]) -> Callable[[Tensor, float, Generator], Tensor]:
-    return lambda images, strength, _: operation(images, 0.1 + 1.8 * strength)
+    return lambda images, strength, _: _blocks(operation, images, 0.1 + 1.8 * strength)
 
 
 POOL: dict[str, Callable[[Tensor, float, Generator], Tensor]] = {
     "cutout": _cutout,
-    "auto_contrast": lambda images, *_: functional.autocontrast(images),
+    "auto_contrast": lambda images, *_: _blocks(functional.autocontrast, images),
     "contrast": _enhance(functional.adjust_contrast),
     "brightness": _enhance(functional.adjust_brightness),
-    "equalize": lambda images, *_: functional.equalize(images),
-    "sharpness": _enhance(functional.adjust_sharpness),
-    "solarize": lambda images, strength, _: functional.solarize(images, 255 - int(255 * strength)),
+    "equalize": lambda images, *_: _blocks(functional.equalize, images),
+    "sharpness": _enhance(_sharpen),
+    "solarize": _solarize,
     "colour": _enhance(functional.adjust_saturation),
     "posterize": lambda images, strength, _: functional.posterize(images, 8 - int(5 * strength)),
     "translate": _translate,

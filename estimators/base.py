@@ -3,9 +3,10 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Protocol
+from functools import cache, cached_property
+from typing import Any, Protocol, Self
 
+import torch
 from torch import Tensor, nn
 
 NEEDS = {
@@ -16,7 +17,7 @@ NEEDS = {
     "initial_weights": "the model's weights from before training, which only a sweep has",
     "sweep": "the other models of a sweep",
 }
-Lazy = Tensor | Callable[[], Tensor] | None
+Lazy = Tensor | Callable[[], Any] | None
 
 
 def _resolve(value: Lazy, what: str) -> Tensor:
@@ -34,7 +35,9 @@ class Outputs:
     def __init__(self, logits: Tensor, features: Lazy = None, images: Lazy = None) -> None:
         self.logits = logits
         self._features = features
-        self._images = images
+        self._images = cache(images) if callable(images) else images
+        self._rows: range | None = None
+        """Which of `_images` are its own. Only those are read, so a streamed set need not fit in memory."""
 
     def __len__(self) -> int:
         return len(self.logits)
@@ -47,7 +50,8 @@ class Outputs:
     @cached_property
     def images(self) -> Tensor:
         """The pixels, uint8, n x channels x height x width."""
-        return _resolve(self._images, "images")
+        images = _resolve(self._images, "images")
+        return images[:].cpu() if self._rows is None else images[torch.tensor(self._rows, dtype=torch.int64)].cpu()
 
     @cached_property
     def log_probabilities(self) -> Tensor:
@@ -56,7 +60,8 @@ class Outputs:
 
     @cached_property
     def probabilities(self) -> Tensor:
-        return self.log_probabilities.exp()
+        wide = self.logits.detach().to(torch.float64, memory_format=torch.contiguous_format, copy=True)
+        return torch.softmax(wide, 1, out=wide)
 
     @cached_property
     def confidence(self) -> Tensor:
@@ -69,9 +74,9 @@ class Outputs:
 
     def rows(self, rows: slice) -> "Outputs":
         """A copy of some rows, which its receiver may change without harm to anyone else."""
-        return Outputs(
-            self.logits[rows].clone(), lambda: self.features[rows].clone(), lambda: self.images[rows].clone()
-        )
+        part = Outputs(self.logits[rows].clone(), lambda: self.features[rows].clone(), self._images)
+        part._rows = (range(len(self)) if self._rows is None else self._rows)[rows]
+        return part
 
     @cached_property
     def log_odds(self) -> Tensor:
@@ -89,6 +94,16 @@ class Net(Protocol):
 
     @property
     def seed(self) -> int: ...
+
+    @property
+    def device(self) -> torch.device: ...
+
+    @property
+    def has_training_data(self) -> bool:
+        """Whether `training_data` can give labelled images."""
+
+    def shared(self, key: str, make: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+        """What `make` gives, made once for all the models of a sweep. The key must name all that it depends on."""
 
     def training_outputs(self, count: int) -> Outputs:
         """The trained model's outputs on at most `count` training images, a random sample."""
@@ -143,6 +158,21 @@ class Source(Outputs):
         return Source(logits, self.labels, lambda: self.features, lambda: self.images, self._net)
 
 
+class Bounded(float):
+    """An accuracy with a 90% interval, and the reason if that is too wide to act on. `predict` may return one."""
+
+    low: float
+    high: float
+    doubt: str
+
+    def __new__(cls, accuracy: float, low: float, high: float, doubt: str = "") -> Self:
+        if not low <= accuracy <= high:
+            raise ValueError(f"the interval from {low} to {high} does not hold the estimate {accuracy}")
+        self = super().__new__(cls, accuracy)
+        self.low, self.high, self.doubt = float(low), float(high), doubt
+        return self
+
+
 class Method(ABC):
     """What `Estimator` and `Score` share."""
 
@@ -151,6 +181,11 @@ class Method(ABC):
     """Any of `NEEDS`. Declared features are computed before the method is timed."""
     reduced: str = ""
     """How this instance falls short of the method's published budget, if it does."""
+    extra: str = ""
+    """The outside weights or the extra training that it uses, for the leaderboard's notes."""
+
+    def prepare(self) -> None:  # noqa: B027 - optional
+        """Fetch what it needs. This runs when a sweep is planned, since jobs have no network."""
 
     def fit(self, source: Source) -> None:  # noqa: B027 - optional
         """Learn from the labelled source, once per model."""

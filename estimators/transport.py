@@ -4,14 +4,22 @@ from importlib import import_module
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from oodcast.estimators.base import Estimator, Outputs, Source
 from oodcast.estimators.thresholds import Threshold
 
+DENSE_PAIRS = 2**23
+"""A larger problem is solved on a few classes for each sample, which takes far less memory."""
+NEW_CLASSES = 6
+BLOCK = 1024
+GAP = 1e-9
+ITERATIONS = 2**31 - 1  # POT's own cap would return a plan that is not optimal.
 
-def transport(probabilities: Tensor, class_mass: Tensor) -> tuple[Tensor, Tensor]:
-    """The cheapest plan that sends each prediction, of mass 1, to one-hot labels, and the n x C costs.
+
+def transport(probabilities: Tensor, class_mass: Tensor) -> Tensor:
+    """Each sample's cost in the cheapest plan that sends the predictions, of mass 1 each, to one-hot labels.
 
     Half the L1 distance from p to the one-hot label k is 1 - p_k. Labels of one class are alike, so the
     n x C problem solved here has the optimum of the n x n one.
@@ -19,15 +27,63 @@ def transport(probabilities: Tensor, class_mass: Tensor) -> tuple[Tensor, Tensor
     import ot  # slow to import, and nothing else needs it
 
     present = class_mass > 0
-    cost = (1 - probabilities[:, present]).contiguous()
-    # The default cap on iterations would return a plan that is not optimal.
-    plan = ot.emd(np.ones(len(cost)), class_mass[present].numpy(), cost.numpy(), numItermax=2**31 - 1)
-    return torch.from_numpy(plan), cost
+    gains, mass = probabilities if present.all() else probabilities[:, present], class_mass[present].numpy()
+    if gains.numel() > DENSE_PAIRS:
+        return _by_pricing(gains, mass)
+    cost = (1 - gains).contiguous()
+    plan = ot.emd(np.ones(len(cost)), mass, cost.numpy(), numItermax=ITERATIONS)
+    return (torch.from_numpy(plan) * cost).sum(1)
+
+
+def _by_pricing(gains: Tensor, mass: NDArray[np.float64]) -> Tensor:
+    """Solve on some pairs, and add those that the classes' dual prices make attractive, until none is.
+
+    The prices bound the optimum over all pairs from below, so the mean cost is within `GAP` of it.
+    """
+    import ot
+    from scipy.sparse import coo_array
+
+    (count, classes), samples = gains.shape, torch.arange(len(gains))
+    prices = _rough_prices(gains, torch.from_numpy(mass))
+    # Samples and classes laid end to end, side by side, give pairs on which some plan is possible.
+    edges = np.cumsum(mass)[:-1]
+    cuts = torch.from_numpy(np.concatenate([np.searchsorted(edges, np.arange(count), "right"), np.arange(1, classes)]))
+    pairs = torch.cat([samples, torch.from_numpy(edges).long().clamp_max(count - 1)]) * classes + cuts
+    costs = None
+    while True:
+        best = [(block + prices).topk(min(NEW_CLASSES, classes)) for block in gains.split(BLOCK)]
+        bound = (1 - torch.cat([each.values[:, 0] for each in best])).sum() + prices @ torch.from_numpy(mass)
+        known = len(pairs)
+        pairs = torch.cat(
+            [pairs, (samples[:, None] * classes + torch.cat([each.indices for each in best])).flatten()]
+        ).unique()
+        if costs is not None and (costs.sum() - bound <= GAP * count or len(pairs) == known):
+            return costs
+        rows, columns = pairs // classes, pairs % classes
+        offered = coo_array(((2 - gains[rows, columns]).numpy(), (rows.numpy(), columns.numpy())), shape=gains.shape)
+        plan, log = ot.emd(np.ones(count), mass, offered, numItermax=ITERATIONS, log=True, center_dual=False)
+        if log["warning"]:
+            raise ValueError(f"the transport problem was not solved: {log['warning']}")
+        rows, columns = (torch.from_numpy(each).long() for each in (plan.row, plan.col))
+        costs = rows.bincount(torch.from_numpy(plan.data) * (1 - gains[rows, columns]), count)
+        prices = torch.from_numpy(log["v"])
+
+
+def _rough_prices(gains: Tensor, mass: Tensor) -> Tensor:
+    """From Sinkhorn's iteration, so that the first pairs are mostly the right ones."""
+    prices = torch.zeros(len(mass))
+    for blur in (0.1, 0.02, 0.004):
+        kernel, scale = gains.to(torch.float32, copy=True).add_(prices), torch.ones(len(mass))
+        kernel.sub_(kernel.amax(1, keepdim=True)).div_(blur).clamp_min_(-30).exp_()
+        for _ in range(20):
+            scale = mass.float() / ((1 / (kernel @ scale)) @ kernel)
+        prices += blur * scale.log()
+        del kernel
+    return prices.double()
 
 
 def transport_cost(probabilities: Tensor, class_shares: Tensor) -> float:
-    plan, cost = transport(probabilities, class_shares * len(probabilities))
-    return torch.vdot(plan.flatten(), cost.flatten()).item() / len(cost)
+    return transport(probabilities, class_shares * len(probabilities)).mean().item()
 
 
 def sample_costs(probabilities: Tensor, class_shares: Tensor) -> Tensor:
@@ -35,8 +91,7 @@ def sample_costs(probabilities: Tensor, class_shares: Tensor) -> Tensor:
     exact = class_shares * len(probabilities)
     counts = exact.floor()
     counts[(counts - exact).argsort(stable=True)[: len(probabilities) - int(counts.sum())]] += 1
-    plan, cost = transport(probabilities, counts)
-    return (plan * cost).sum(1)
+    return transport(probabilities, counts)
 
 
 class ConfidenceTransport(Estimator):

@@ -31,6 +31,10 @@ class _Scaled:
     def __init__(self, inner: Estimator | Score) -> None:
         self.inner = inner
         self.name, self.needs, self.reduced = f"{inner.name}+ts", inner.needs, inner.reduced
+        self.extra = inner.extra
+
+    def prepare(self) -> None:
+        self.inner.prepare()
 
     def fit(self, source: Source) -> None:
         self.temperature = fit_temperature(source)
@@ -62,6 +66,10 @@ class Regressed(Score):
     def __init__(self, inner: Estimator) -> None:
         self.inner = inner
         self.name, self.needs, self.reduced = f"{inner.name}+reg", inner.needs, inner.reduced
+        self.extra = inner.extra
+
+    def prepare(self) -> None:
+        self.inner.prepare()
 
     def fit(self, source: Source) -> None:
         self.inner.fit(source)

@@ -39,7 +39,7 @@ class Classifier(nn.Module):
         return view
 
     def lay_out_for_training(self, batch: int, shape: Sequence[int]) -> None:
-        """On a CPU, channels-last pays in training only if no feature map is small beside its layer's weights."""
+        """Channels-last pays in training only if no feature map is small beside its layer's weights."""
         if not self.channels_last:
             return
         positions: list[int] = []

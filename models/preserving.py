@@ -47,8 +47,8 @@ def default_groups(width: int) -> int:
 
 
 def default_reach(classes: int) -> float:
-    """Low enough that no trial can drive its training loss to 0 by memorising. docs/models.md has the measurements."""
-    return 2 * math.log(max(classes, 10))
+    """More gives accuracy, until memorising lowers the training loss. docs/models.md has the measurements."""
+    return max(2.5, math.log(classes) ** 2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +64,7 @@ class Ingredients:
     """Group whitening in place of the head's batch norm. In a convolutional net it comes before the pooling."""
     groups: int | None = None
     reach: float | None = None
-    """The length of a row of the frozen head, times the root of its width. No logit can be larger."""
+    """The length of a row of the frozen head, times the root of its width. It bounds the logits."""
 
     def __post_init__(self) -> None:
         if self.reach is not None and not 0 < self.reach < math.inf:

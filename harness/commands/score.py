@@ -13,7 +13,7 @@ from oodcast.harness.launch import slurm
 from oodcast.harness.launch.snapshot import read_code
 from oodcast.harness.plan.checks import check_plan
 from oodcast.harness.plan.compose import ClusterConfig, RunConfig, apply_overrides, checked, key_errors
-from oodcast.harness.plan.estimators import as_of_now, describe_estimators, scoring_version
+from oodcast.harness.plan.estimators import as_of_now, describe_estimators, prepare_estimators, scoring_version
 from oodcast.harness.plan.filters import matching
 from oodcast.harness.plan.images import with_images
 from oodcast.harness.plan.model import EstimatorInfo, Plan
@@ -51,6 +51,7 @@ def main(arguments: Namespace) -> int:
     print(jobs_line(run, plan, left), flush=True)
     if arguments.dry_run:
         return 0
+    prepare_estimators(new)
     save_plan(run.plan_file, plan)
     if loader:
         loader.save(run.cache(plan.store))

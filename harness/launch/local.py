@@ -52,7 +52,7 @@ class LocalJobs:
 
     def __init__(self, launch: Launch, trials: list[Trial], snapshot: Path) -> None:
         self.launch, self.snapshot, self.machine = launch, snapshot, share_machine(launch.plan)
-        self.packs = deal(trials, self.machine.slots)
+        self.packs = deal(launch.plan, trials, self.machine.slots)
         self.jobs: dict[int, submitit.Job[Any]] = {}
         self.failures_at_start: dict[int, int] = {}
         self.tasks_seen: dict[int, int] = {}

@@ -1,8 +1,29 @@
 """Packs: the trials that one job runs, so that imports, data and the device are paid for once."""
 
-from oodcast.harness.plan.model import Trial
+import heapq
+
+from oodcast.harness.plan.model import Plan, Trial
+
+STEP_IMAGES = 8
+"""A step's fixed cost, in images."""
 
 
-def deal(trials: list[Trial], count: int) -> list[list[Trial]]:
-    """Like cards. Neighbours in a plan cost much the same, so the packs do too, and each goes seed by seed."""
-    return [trials[start::count] for start in range(min(count, len(trials)))]
+def deal(plan: Plan, trials: list[Trial], count: int) -> list[list[Trial]]:
+    """Packs of much the same cost, each in the order given.
+
+    The costs of different nets are not known, so each net's trials are shared out on their own: the longest first,
+    to the pack that has least of that net, or else the fewest trials.
+    """
+    by_setup: dict[int, list[tuple[int, int]]] = {}
+    for place, trial in enumerate(trials):
+        recipe, images = plan.recipe(trial), plan.suite(trial).train.images
+        cost = (recipe.steps_on(images) + 1) * (min(recipe.batch_size, images) + STEP_IMAGES)
+        by_setup.setdefault(trial.setup, []).append((-cost, place))
+    packs: list[list[int]] = [[] for _ in range(min(count, len(trials)))]
+    for own in by_setup.values():
+        loads = sorted((0, len(pack), index) for index, pack in enumerate(packs))
+        for negative_cost, place in sorted(own):
+            load, size, index = loads[0]
+            packs[index].append(place)
+            heapq.heapreplace(loads, (load - negative_cost, size + 1, index))
+    return [[trials[place] for place in sorted(pack)] for pack in packs]

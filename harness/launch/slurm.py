@@ -75,7 +75,7 @@ def submit(launch: Launch, trials: list[Trial], snapshot: Path, count: int) -> l
     plan, notes = launch.plan, []
     executor = executor_for(launch, snapshot, resources(plan))
     while True:
-        packs = deal(trials, count)
+        packs = deal(launch.plan, trials, count)
         try:
             jobs = executor.map_array(run_pack, [Order(launch.path, snapshot, [t.id for t in pack]) for pack in packs])
             break

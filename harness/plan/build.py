@@ -13,7 +13,7 @@ from oodcast.harness.errors import BadInput
 from oodcast.harness.plan.checks import check_plan
 from oodcast.harness.plan.compose import axis_key, checked, flatten
 from oodcast.harness.plan.data import SuiteLoader
-from oodcast.harness.plan.estimators import describe_estimators, scoring_version
+from oodcast.harness.plan.estimators import describe_estimators, prepare_estimators, scoring_version
 from oodcast.harness.plan.final import finalists, follow_up
 from oodcast.harness.plan.model import VARIANT, Plan, Setup, Suite, Trial, recipe_of
 from oodcast.harness.plan.paths import absolute, absolute_data
@@ -25,7 +25,7 @@ from oodcast.harness.store.run import Run
 TRAINING_CODE = (
     "models/*.py",
     *(f"datasets/{name}.py" for name in ("augment", "mixing", "randaugment")),
-    *(f"harness/train/{name}.py" for name in ("batches", "inplace", "nets", "optimizer", "ranks", "trainer")),
+    *(f"harness/train/{name}.py" for name in ("batches", "inplace", "nets", "optimizer", "ranks", "replay", "trainer")),
 )
 
 
@@ -73,6 +73,7 @@ def make_plan(
                 add(point | held_out, seed)
     plan = assembled()
     check_plan(plan)
+    prepare_estimators(estimators if download else [])
     if picks := finalists(run, plan) if run else []:
         for picked in picks:
             settings, ending = follow_up(plan, picked)

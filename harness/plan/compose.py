@@ -50,6 +50,7 @@ class ClusterConfig(SlurmQueueConf):  # type: ignore[misc]
     srun_args: list[str] = field(default_factory=list)
     python: str | None = None
     pack_size: int | None = setting(None, at_least=1)
+    fast_gpu: bool = False
     max_failures: int = setting(10, at_least=1)
 
 

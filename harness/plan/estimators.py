@@ -40,6 +40,13 @@ def describe_estimators(references: Sequence[str], config: dict[str, Any]) -> li
     return described
 
 
+def prepare_estimators(estimators: Sequence[EstimatorInfo]) -> None:
+    """Fetch their outside weights, if they have any."""
+    for info in (info for info in estimators if info.kind != "sweep"):
+        with blame(f"estimator {info.name}"):
+            build_method(info.reference, info.options).prepare()  # type: ignore[union-attr]
+
+
 def options_key(reference: str) -> str:
     """Under `options`, a built-in estimator goes by its name, and one in a file by its class."""
     base, _ = split_variants(reference)
@@ -75,6 +82,7 @@ def describe(reference: str, options: dict[str, Any]) -> EstimatorInfo:
         needs=list(method.needs),
         columns=list(getattr(method, "columns", ())),
         reduced=method.reduced,
+        extra=getattr(method, "extra", ""),
     )
 
 

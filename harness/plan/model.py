@@ -70,6 +70,7 @@ class EstimatorInfo:
     """The name without its swept parameters."""
     targets: list[str] | None = None
     """If it is limited to some."""
+    extra: str = ""
     added: bool = False
     """Whether `oodcast score` added it."""
     runnable: bool = True

@@ -10,11 +10,11 @@ import pandas as pd
 from oodcast.harness.plan.model import Plan
 from oodcast.harness.store import hdf5
 from oodcast.harness.store.files import Damaged
-from oodcast.harness.store.records import Estimate, Evaluation, Summary
+from oodcast.harness.store.records import Estimate, Evaluation, Interval, Summary
 from oodcast.harness.store.results import frame_of_table, read_frames
 from oodcast.harness.store.run import Run
 
-KINDS = {"summary": Summary, "evaluations": Evaluation, "estimates": Estimate}
+KINDS = {"summary": Summary, "evaluations": Evaluation, "estimates": Estimate, "intervals": Interval}
 BATCH = 2000  # files whose tables are held apart at one time
 
 
@@ -43,6 +43,7 @@ def collect(run: Run, plan: Plan) -> Collected:
             try:
                 with hdf5.read(run.path / "trials" / trial / name) as file:
                     found = {kind: file[kind][()] for kind in _kinds_in(name)}
+                    found |= {"intervals": file["intervals"][()]} if "intervals" in file else {}
             except Damaged as damage:
                 damaged[trial] = damage
                 files.loc[row, "stamp"] = ""
@@ -84,6 +85,6 @@ def _reuse(run: Run, files: pd.DataFrame, parts: dict[str, list[pd.DataFrame]]) 
     except (FileNotFoundError, Damaged):
         return pd.Series(False, index=files.index)
     now = pd.MultiIndex.from_frame(files).get_indexer(pd.MultiIndex.from_frame(earlier["files"]))
-    for kind in KINDS:
+    for kind in KINDS.keys() & earlier.keys():
         parts[kind].append(earlier[kind].assign(row=now[earlier[kind]["row"]]).query("row >= 0"))
     return pd.Series(files.index.isin(now), index=files.index)

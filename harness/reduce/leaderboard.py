@@ -10,7 +10,7 @@ from oodcast.harness.store.results import Results
 COLUMNS = (
     *("estimator", "mae", "mae_low", "mae_high", "cells", "seconds", "rank", "behind", "behind_low", "behind_high"),
     *("tied", "bias", "worst", "mae_natural", "mae_synthetic", "spearman_targets", "spearman_models", "r2"),
-    *("gaps", "diverged", "reduced", "partial"),
+    *("gaps", "diverged", "reduced", "partial", "coverage", "width", "doubted", "extra"),
 )
 DIVERGED, AT_CHANCE, NOT_FINITE = "diverged", "the model is at chance level", "the logits are not finite"
 NO_LABELS, NOT_COMPUTED = "the target has no labels", "not computed"
@@ -83,21 +83,35 @@ def leaderboard_table(estimates: pd.DataFrame, names: list[str], tables: Results
     errors = predicted.sub(cells["true"].astype(float), axis=0)
     sizes, synthetic = errors.abs(), cells["synthetic"].astype(bool)
     board = pd.DataFrame({"mae": sizes.mean(), "cells": sizes.count(), "gaps": sizes.isna().sum()}, index=names)
-    board = board.assign(
-        rank=board["mae"].where(board["gaps"] == 0).rank(method="min"),
-        bias=errors.mean(),
-        worst=sizes.max(),
-        mae_natural=sizes.loc[~synthetic].mean(),
-        mae_synthetic=sizes.loc[synthetic].mean(),
-        spearman_targets=mean_spearman(predicted, cells["true"], "trial"),
-        spearman_models=mean_spearman(predicted, cells["true"], "target"),
-        seconds=estimates.groupby("estimator")["seconds"].mean(),
-        r2=counted.groupby("estimator")["r2"].mean(),
-        diverged=int((tables.trials["status"] == "diverged").sum()),
-        reduced=tables.estimators.set_index("estimator")["reduced"],
-        partial=bool(estimates["partial"].any()),
-        tied=False,
-    ).sort_values(["rank", "mae"], kind="stable")
+    bounded = counted.dropna(subset="low")
+    intervals = pd.DataFrame(
+        {
+            "coverage": bounded["true"].between(bounded["low"], bounded["high"]),
+            "width": bounded["high"] - bounded["low"],
+            "doubted": bounded["doubt"] != "",
+        },
+        dtype=float,
+    )
+    board = (
+        board.join(intervals.groupby(bounded["estimator"]).mean())
+        .assign(
+            extra=tables.estimators.set_index("estimator")["extra"],
+            rank=board["mae"].where(board["gaps"] == 0).rank(method="min"),
+            bias=errors.mean(),
+            worst=sizes.max(),
+            mae_natural=sizes.loc[~synthetic].mean(),
+            mae_synthetic=sizes.loc[synthetic].mean(),
+            spearman_targets=mean_spearman(predicted, cells["true"], "trial"),
+            spearman_models=mean_spearman(predicted, cells["true"], "target"),
+            seconds=estimates.groupby("estimator")["seconds"].mean(),
+            r2=counted.groupby("estimator")["r2"].mean(),
+            diverged=int((tables.trials["status"] == "diverged").sum()),
+            reduced=tables.estimators.set_index("estimator")["reduced"],
+            partial=bool(estimates["partial"].any()),
+            tied=False,
+        )
+        .sort_values(["rank", "mae"], kind="stable")
+    )
     if len(sizes) > 1:
         draws = pd.DataFrame(bootstrap_means(sizes), columns=names)
         ranked = list(board.index[board["rank"].notna()])

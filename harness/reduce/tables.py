@@ -15,7 +15,7 @@ ABOVE_CHANCE = 0.05
 """A model counts in the leaderboard once its balanced validation accuracy is this far from chance to 1."""
 ESTIMATES = [
     *("trial", "target", "estimator", "predicted", "true", "eligible"),
-    *("model", "r2", "seconds", "synthetic", "partial", "note"),
+    *("model", "r2", "seconds", "synthetic", "partial", "note", "low", "high", "doubt"),
 ]
 METRICS = ["loss", "accuracy", "balanced_accuracy"]
 
@@ -30,14 +30,16 @@ def make_tables(run: Run, plan: Plan, collected: Collected, status: Status) -> R
 
         stored += sweep_estimates(run, plan, cells[~cells["trial"].isin(collected.damaged)])
     facts = ["labelled", "synthetic", "masked", "partial"]
-    estimators = [(info.name, info.family, info.reduced, info.version) for info in plan.estimators]
+    estimators = [(info.name, info.family, info.reduced, info.version, info.extra) for info in plan.estimators]
     return Results(
         trials=trials.drop(columns=["suite", "outcome", "fingerprint", "classes"]),
         evaluations=cells[["trial", "model", "target", "outcome", "train_loss", *METRICS, *facts]].reset_index(
             drop=True
         ),
-        estimates=_estimates(plan, cells[cells["outcome"] != "pruned"], pd.concat(stored)),
-        estimators=pd.DataFrame(estimators, columns=["estimator", "family", "reduced", "version"]),
+        estimates=_estimates(
+            plan, cells[cells["outcome"] != "pruned"], pd.concat(stored), collected.table("intervals")
+        ),
+        estimators=pd.DataFrame(estimators, columns=["estimator", "family", "reduced", "version", "extra"]),
         sets=_targets(plan)[["target", "fingerprint", "source", "meta_sets", "development"]].drop_duplicates(),
     )
 
@@ -119,7 +121,7 @@ def _cells(plan: Plan, trials: pd.DataFrame, evaluations: pd.DataFrame) -> pd.Da
     return cells[(cells["_merge"] == "both") | cells["outcome"].isin(["diverged", "pruned"])]
 
 
-def _estimates(plan: Plan, cells: pd.DataFrame, stored: pd.DataFrame) -> pd.DataFrame:
+def _estimates(plan: Plan, cells: pd.DataFrame, stored: pd.DataFrame, intervals: pd.DataFrame) -> pd.DataFrame:
     wanted = pd.DataFrame(
         [
             (index, target.name, estimator.name, estimate_key(estimator, suite, target))
@@ -131,6 +133,7 @@ def _estimates(plan: Plan, cells: pd.DataFrame, stored: pd.DataFrame) -> pd.Data
     ).astype({"suite": int, "target": str, "estimator": str, "key": str})
     stored = stored[["trial", "key", "predicted", "r2", "seconds", "fit_seconds", "error"]]
     found = cells.merge(wanted, on=["suite", "target"]).merge(stored, "left", ["trial", "key"])
+    found = found.merge(intervals.drop_duplicates(["trial", "key"]), "left", ["trial", "key"])
     targets = np.array([len(suite.targets) for suite in plan.suites])[found["suite"]]
     reasons = {
         DIVERGED: found["outcome"] == "diverged",
@@ -141,6 +144,7 @@ def _estimates(plan: Plan, cells: pd.DataFrame, stored: pd.DataFrame) -> pd.Data
     errors = found["error"].astype(object).fillna(NOT_COMPUTED)
     return found.assign(
         true=found["accuracy"],
+        doubt=found["doubt"].astype(object).fillna(""),
         eligible=found["learnt"] & found["accuracy"].notna(),
         seconds=found["seconds"] + found["fit_seconds"] / targets,
         note=errors.case_when([(holds, note) for note, holds in reasons.items()]),

@@ -34,6 +34,12 @@ def leaderboard_view(tables: Results) -> View:
         "A cell is one trial on one target. Intervals resample trials and targets. R² is the fit on the meta-sets.",
         "= marks a tie with the leader: the 95% interval of their paired difference includes 0.",
         *(f"{row.estimator} is reduced: {row.reduced}." for row in board.itertuples() if row.reduced),
+        *(f"{row.estimator} uses {row.extra}." for row in board.itertuples() if row.extra),
+        *(
+            f"{row.estimator}'s own 90% intervals hold the truth in {row.coverage:.0%} of cells, "
+            f"and are {percent(row.width)} points wide on average."
+            for row in board.dropna(subset="coverage").itertuples()
+        ),
     ]
     left_out = estimates[~estimates["ranked"]]
     for note in (DIVERGED, AT_CHANCE, NOT_FINITE):
@@ -87,12 +93,17 @@ def best_on_validation(tables: Results) -> pd.DataFrame:
     return trials.sort_values("validation_accuracy", ascending=False, kind="stable")
 
 
+def _with_bounds(row: Any) -> str:
+    return percent(row.predicted) + ("" if math.isnan(row.low) else f" ({_interval(row.low, row.high)})")
+
+
 def unlabelled_view(tables: Results) -> View:
     targets = list(tables.evaluations.loc[~tables.evaluations["labelled"], "target"].unique())
     best, rows = "".join(best_on_validation(tables)["trial"][:1]), []
     cells = tables.estimates[(tables.estimates["trial"] == best) & tables.estimates["target"].isin(targets)]
     for name, own in cells.groupby("estimator", sort=False):
-        values = own.set_index("target")["predicted"]
-        rows.append([str(name), *(number(100 * values.get(target, math.nan), ".1f", "gap") for target in targets)])
+        texts = {row.target: _with_bounds(row) for row in own.dropna(subset="predicted").itertuples()}
+        rows.append([str(name), *(texts.get(target, "gap") for target in targets)])
     notes = [f"For trial {best}, the best on the validation set. estimates.csv has every trial."]
+    notes += [f"{row.estimator} cannot judge {row.target}: {row.doubt}." for row in cells.itertuples() if row.doubt]
     return View("Estimated accuracy on targets without labels, in percent", ["estimator", *targets], rows, notes)

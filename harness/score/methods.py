@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from oodcast.estimators import Bounded
 from oodcast.estimators.registry import AnyEstimator, find_estimator, split_variants, with_variants
 from oodcast.harness.code import is_user_code, load_user_object
 from oodcast.harness.errors import Unavailable, describe
@@ -27,6 +28,8 @@ class Outcome(NamedTuple):
     values: list[float]
     seconds: float
     error: str
+    bounds: tuple[float, float, str] | None = None
+    """The ends of an interval, and any doubt."""
 
 
 def attempt(call: Callable[[], Any], seed: int, where: str) -> Outcome:
@@ -36,7 +39,8 @@ def attempt(call: Callable[[], Any], seed: int, where: str) -> Outcome:
     seed_torch(seed)
     started = time.perf_counter()
     try:
-        values = [float(value) for value in call()]
+        given = list(call())
+        values = [float(value) for value in given]
         if not all(map(math.isfinite, values)):
             raise ValueError(f"it gave {values}")
     except (MemoryError, torch.OutOfMemoryError, Unavailable, Damaged):
@@ -46,7 +50,10 @@ def attempt(call: Callable[[], Any], seed: int, where: str) -> Outcome:
             raise
         traceback.print_exc()
         return Outcome([], time.perf_counter() - started, f"{describe(error)} ({where})")
-    return Outcome(values, time.perf_counter() - started, "")
+    bounds = next(
+        ((max(0, each.low), min(1, each.high), each.doubt) for each in given if isinstance(each, Bounded)), None
+    )
+    return Outcome(values, time.perf_counter() - started, "", bounds)
 
 
 @contextmanager

@@ -33,6 +33,7 @@ class Prediction(NamedTuple):
     error: str
     arrays: dict[str, Array]
     """What a score's regression rests on."""
+    bounds: tuple[float, float, str] | None = None
 
 
 class Entrant:
@@ -63,7 +64,9 @@ class Entrant:
         if isinstance(self.method, Estimator):
             (outcome,) = ranks.map(lambda rows: self.call(target, rows, "on the target"), [slice(None)])
             accuracy = min(1.0, max(0.0, outcome.values[0])) if outcome.values else math.nan
-            return Prediction(accuracy, math.nan, outcome.seconds, self.fitted.seconds, outcome.error, {})
+            return Prediction(
+                accuracy, math.nan, outcome.seconds, self.fitted.seconds, outcome.error, {}, outcome.bounds
+            )
         known = self.calibrations[size]
         subsets = [] if known.error else subset_slices(len(target), size)
         outcomes = ranks.map(lambda rows: self.call(target, rows, "on the target"), subsets)

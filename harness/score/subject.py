@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -11,11 +12,13 @@ from torch import Tensor, nn
 from oodcast.datasets import Images
 from oodcast.datasets.imageset import rows_of
 from oodcast.estimators import Outputs
+from oodcast.harness.code import digest
 from oodcast.harness.errors import Unavailable
 from oodcast.harness.plan.model import Trial
 from oodcast.harness.plan.schema import TrainConfig
 from oodcast.harness.score.forward import forward
 from oodcast.harness.store import tensors
+from oodcast.harness.store.files import Damaged
 from oodcast.harness.train.context import Context
 from oodcast.harness.train.nets import initial_model
 from oodcast.harness.train.ranks import Ranks
@@ -46,14 +49,10 @@ def model_outputs(
     Features that nobody declared are still there for the asking, by a pass on the asking rank alone.
     """
     images = cache(images)
-
-    def pixels() -> Tensor:
-        return images()[:].cpu()
-
     if logits is None or features:
         found, fresh = forward(model(), images(), ranks, features=True)
-        return Outputs(fresh if logits is None else logits, found, pixels)
-    return Outputs(logits, lambda: forward(model(), images(), ranks.alone(), features=True)[0], pixels)
+        return Outputs(fresh if logits is None else logits, found, images)
+    return Outputs(logits, lambda: forward(model(), images(), ranks.alone(), features=True)[0], images)
 
 
 class Subject:
@@ -64,7 +63,17 @@ class Subject:
     ) -> None:
         self._context, self._trial, self._trained, self._mask = context, trial, trained, mask
         self._classes = torch.tensor(mask or range(len(context.plan.suite(trial).classes)))
-        self.seed = trial.seed
+        self.seed, self.device, self.has_training_data = trial.seed, context.ranks.device, True
+
+    def shared(self, key: str, make: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+        """In the run's cache. Jobs that meet a key at the same time each make it, and write the same."""
+        file = self._context.run.cache(self._context.plan.store) / f"shared-{digest(key)}.pt"
+        with suppress(FileNotFoundError, Damaged):
+            return dict(tensors.load(file))
+        made = make()
+        with suppress(OSError):  # The cache may be someone else's.
+            tensors.save(file, made)
+        return made
 
     def trained(self) -> Classifier:
         return self._trained().restricted(self._mask)

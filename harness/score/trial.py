@@ -19,7 +19,7 @@ from oodcast.harness.score.panel import Calibration, Entrant, calibrate
 from oodcast.harness.score.stored import Stored
 from oodcast.harness.score.subject import Subject, load_trained, model_outputs
 from oodcast.harness.store import hdf5
-from oodcast.harness.store.records import Estimate, Evaluation
+from oodcast.harness.store.records import Estimate, Evaluation, Interval
 from oodcast.harness.train.context import Context, peak_memory
 from oodcast.models import Classifier
 
@@ -36,6 +36,7 @@ class Scoring:
         self.meta_forward_seconds = 0.0
         self.evaluations: list[Evaluation] = []
         self.estimates: dict[str, Estimate] = {}
+        self.intervals: list[Interval] = []
         self.arrays: dict[str, NDArray[Any]] = {}
 
     def run(self) -> None:
@@ -61,6 +62,8 @@ class Scoring:
             file.attrs.update(meta_forward_seconds=self.meta_forward_seconds, peak_bytes=peak_memory(self.ranks.device))
             file["evaluations"] = hdf5.table_of_rows(Evaluation, self.evaluations)
             file["estimates"] = hdf5.table_of_rows(Estimate, list(self.estimates.values()))
+            if self.intervals:
+                file["intervals"] = hdf5.table_of_rows(Interval, self.intervals)
             file.update(self.arrays)
 
     def _lacks(self, info: EstimatorInfo, target: SetInfo) -> bool:
@@ -156,6 +159,7 @@ class Scoring:
             found.error,
         )
         self.estimates[key] = row
+        self.intervals += [Interval(key, *found.bounds)] if found.bounds else []
         self.arrays |= {f"{row.group}/{part}": array for part, array in found.arrays.items()}
 
 

@@ -47,6 +47,13 @@ class Estimate(NamedTuple):
         return f"scores/{self.estimator}/{self.target}-{self.key}"
 
 
+class Interval(NamedTuple):
+    key: str
+    low: float
+    high: float
+    doubt: str
+
+
 def read_summary(path: Path) -> Summary:
     with hdf5.read(path) as file:
         return Summary(*hdf5.rows_of_table(file["summary"][()])[0])

@@ -13,8 +13,12 @@ import pandas as pd
 from oodcast.harness.errors import BadInput
 from oodcast.harness.store import hdf5
 
-OPTIONAL_COLUMNS = {"parent": "", "source": "", "preserving": False, "augmented": False}
-"""Of `trials`, with the value that a file without them stands for."""
+OPTIONAL_COLUMNS: dict[str, dict[str, Any]] = {
+    "trials": {"parent": "", "source": "", "preserving": False, "augmented": False},
+    "estimates": {"low": np.nan, "high": np.nan, "doubt": ""},
+    "estimators": {"extra": ""},
+}
+"""With the value that a file without them stands for."""
 OPTIONAL_TABLES = {
     "signal": ["trial", "model", "stage", "block", "variance", "covariance"],
     "shift": ["target", "source"],
@@ -47,7 +51,10 @@ def load_results(run: str | PathLike[str]) -> Results:
     with hdf5.read(path) as file:
         results = Results(read_frames(file["tables"]))
         results.name, results.config = file.attrs["name"], json.loads(file.attrs["config"])
-    results["trials"] = results.trials.assign(**{k: v for k, v in OPTIONAL_COLUMNS.items() if k not in results.trials})
+    for name, defaults in OPTIONAL_COLUMNS.items():
+        results[name] = results[name].assign(
+            **{key: each for key, each in defaults.items() if key not in results[name]}
+        )
     for name, columns in OPTIONAL_TABLES.items():
         results.setdefault(name, pd.DataFrame(columns=columns))
     return results

@@ -29,7 +29,8 @@ class Batch(NamedTuple):
     labels: Tensor
     partners: Tensor | None = None
     """After mixing, the labels of the images that were mixed in."""
-    kept: float = 1.0
+    kept: Tensor | None = None
+    """The weight of an image's own label."""
 
 
 class Batches:
@@ -73,7 +74,7 @@ class Batches:
         inputs, kept = mix(
             batch.inputs, rng, mixup=recipe.mixup, cutmix=recipe.cutmix, mixup_chance=recipe.mixup_chance
         )
-        return Batch(inputs[mine], batch.labels[mine], batch.labels.roll(1)[mine], kept)
+        return Batch(inputs[mine], batch.labels[mine], batch.labels.roll(1)[mine], inputs.new_full((), kept))
 
     def _rows(self, step: int) -> Tensor:
         """The images to prepare for the chunk that starts at `step`, a row for each step."""

@@ -28,8 +28,9 @@ class Optimizer:
             self.state.append([torch.zeros((), device=each.device) for each in self.parameters])
         self._velocities = dict(zip(self.parameters, self.state[0], strict=True)) if self.state else {}
 
-    def step(self, lr: float) -> None:
-        self.in_place.step(lr, self.recipe.weight_decay, self.recipe.momentum or 0, self._velocities)
+    def step(self, lr: float | Tensor) -> None:
+        if self.in_place.layers:
+            self.in_place.step(float(lr), self.recipe.weight_decay, self.recipe.momentum or 0, self._velocities)
         used = [place for place, parameter in enumerate(self.parameters) if parameter.grad is not None]
         if not used:
             return

@@ -1,6 +1,7 @@
 """The one trainer, for every model, device and number of ranks."""
 
 import math
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -15,6 +16,7 @@ from oodcast.harness.train.batches import Batch, Batches
 from oodcast.harness.train.inplace import InPlaceLinear, plain_linear_layers
 from oodcast.harness.train.optimizer import Optimizer
 from oodcast.harness.train.ranks import GlobalBatchNorm, Ranks
+from oodcast.harness.train.replay import Replayed
 from oodcast.models import Classifier
 
 
@@ -22,8 +24,17 @@ class Trainer:
     """Trains a chunk of steps at a time: a chunk is augmented at once, and the host waits only at its end."""
 
     def __init__(
-        self, model: Classifier, images: Images, labels: Tensor, recipe: TrainConfig, seed: int, ranks: Ranks
+        self,
+        model: Classifier,
+        images: Images,
+        labels: Tensor,
+        recipe: TrainConfig,
+        seed: int,
+        ranks: Ranks,
+        *,
+        fast_gpu: bool = False,
     ) -> None:
+        """`fast_gpu` replays the step as a CUDA graph where it can, and lets mixed precision go channels-last."""
         self.model, self.recipe, self.ranks = model, recipe, ranks
         self.batches = Batches(images, labels, recipe, seed, ranks)
         self.epoch_steps = self.batches.epoch_steps
@@ -37,10 +48,14 @@ class Trainer:
             for parameter in set(model.parameters()) - head:
                 parameter.requires_grad_(False)
         on_cpu = ranks.device.type == "cpu"
-        if on_cpu:
+        if on_cpu or (fast_gpu and recipe.precision != "float32"):
             model.lay_out_for_training(self.batches.size, images.shape[1:])
-        plain_sgd = (recipe.optimizer, recipe.precision, ranks.size) == ("sgd", "float32", 1)
-        self.in_place = InPlaceLinear(plain_linear_layers(model.net) if on_cpu and plain_sgd else [])
+        lone_sgd = recipe.optimizer == "sgd" and ranks.size == 1
+        # float16's loss scaling makes the host wait at every step.
+        replayed = fast_gpu and lone_sgd and recipe.precision != "float16"
+        in_place = on_cpu and lone_sgd and recipe.precision == "float32" and not replayed
+        self.in_place = InPlaceLinear(plain_linear_layers(model.net) if in_place else [])
+        self.update: Callable[[Batch, float], Tensor] = Replayed(self._update) if replayed else self._update
         self.optimizer = Optimizer(model.parameters(), recipe, self.in_place)
         self.scaler = torch.amp.GradScaler(ranks.device.type, enabled=recipe.precision == "float16")
         self.net: nn.Module = model.net
@@ -84,25 +99,27 @@ class Trainer:
             self.loss_sums.append(0.0)
         self.model.train(not self.recipe.freeze_backbone)
         with self.in_place.active():
-            losses = [self._update(batch) for batch in self.batches.chunk(self.step, self.model)]
+            chunk = enumerate(self.batches.chunk(self.step, self.model), self.step)
+            losses = [self.update(batch, self.learning_rate(step)) for step, batch in chunk]
+        self.step += len(losses)
         self.loss_sums[-1] += self.ranks.sum(torch.stack(losses).sum()).item() / self.ranks.size
 
-    def _update(self, batch: Batch) -> Tensor:
+    def _update(self, batch: Batch, lr: float | Tensor) -> Tensor:
         precision, device = self.recipe.precision, self.ranks.device.type
-        mixed = nullcontext() if precision == "float32" else torch.autocast(device, getattr(torch, precision))
+        kind = getattr(torch, precision)
+        mixed = nullcontext() if precision == "float32" else torch.autocast(device, kind, cache_enabled=False)
         with mixed, self.statistics:
             logits = self.net(batch.inputs)
             loss = cross_entropy(logits, batch.labels)
-            if batch.partners is not None:
+            if batch.partners is not None and batch.kept is not None:
                 loss = batch.kept * loss + (1 - batch.kept) * cross_entropy(logits, batch.partners)
         if self.ranks.size > 1:
             # DDP gives all ranks one weight, but their shards may differ in size.
             loss = loss * (len(logits) * self.ranks.size / self.batches.size)
         self.scaler.scale(loss).backward()
-        self.scaler.step(self.optimizer, self.learning_rate(self.step))  # type: ignore[arg-type]
+        self.scaler.step(self.optimizer, lr)  # type: ignore[arg-type]
         self.scaler.update()
         self.optimizer.zero_grad()
-        self.step += 1
         return loss.detach()
 
     def state_dict(self) -> dict[str, Any]:

@@ -31,7 +31,11 @@ class Training:
         self.step_seconds: list[float] = []
         images, labels = context.images(self.suite.train), context.labels(self.suite.train)
         recipe = self.plan.recipe(trial)
-        self.trainer = Trainer(context.initial_model(trial), images, labels, recipe, trial.seed, self.ranks)
+        model, fast = (
+            context.initial_model(trial),
+            self.ranks.device.type == "cuda" and self.plan.cluster.get("fast_gpu", False),
+        )
+        self.trainer = Trainer(model, images, labels, recipe, trial.seed, self.ranks, fast_gpu=fast)
 
     def run(self) -> Classifier:
         """Write `train.h5`, or the record of a pruned trial."""

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from torchvision.transforms import InterpolationMode, v2
 
 from oodcast.datasets.mixing import mix
+from oodcast.datasets.pool import POOL
 from oodcast.datasets.randaugment import OPERATIONS, rand_augment
 from oodcast.harness.plan.schema import TrainConfig
 from oodcast.harness.train.batches import Batches
@@ -58,3 +59,12 @@ def test_three_ranks_meet_the_mixed_batches_of_one():
         for ours, everyones in zip(share, whole, strict=True):
             assert ours.kept == everyones.kept
             torch.testing.assert_close(list(ours[:3]), [part[rank::3] for part in everyones[:3]])
+
+
+@given(st.floats(0, 1), st.sampled_from([2, 9, 64]))
+def test_the_pools_own_operations_are_torchvisions(strength, side):
+    torch.manual_seed(0)
+    images, rng = torch.randint(256, (30, 3, side, side), dtype=torch.uint8), np.random.default_rng(0)
+    sharp = v2.functional.adjust_sharpness(images, 0.1 + 1.8 * strength)
+    assert (POOL["sharpness"](images, strength, rng).int() - sharp).abs().max() <= 1
+    assert POOL["solarize"](images, strength, rng).equal(v2.functional.solarize(images, 255 - int(255 * strength)))

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import calinski_harabasz_score
 from sklearn.neighbors import NearestNeighbors
 
-from oodcast.estimators import Outputs, Score, Source, SweepEstimator, create_estimator
+from oodcast.estimators import Outputs, Score, Source, SweepEstimator, create_estimator, transport
 from oodcast.estimators.agreement import pairs_among
 from oodcast.estimators.registry import BUILT_IN
 from oodcast.estimators.variants import fit_temperature
@@ -240,3 +241,17 @@ def test_models_that_cannot_be_compared_give_the_reason(name, reason):
     assert isinstance(method, SweepEstimator)
     with pytest.raises(ValueError, match=reason):
         method.predict_all(same, same[0], same, [0, 1, 2])
+
+
+@given(st.integers(0, 10**6), st.integers(1, 300), st.integers(2, 40))
+def test_transport_on_a_few_pairs_has_the_cost_of_the_whole_problem(seed, count, classes):
+    torch.manual_seed(seed)
+    probabilities = (4 * torch.randn(count, classes) + 3 * torch.randn(classes)).double().softmax(1)
+    shares = torch.randint(classes, (60,)).bincount(minlength=classes).double() / 60
+    whole = transport.transport_cost(probabilities, shares), transport.sample_costs(probabilities, shares).mean().item()
+    with mock.patch.object(transport, "DENSE_PAIRS", 0):
+        few = (
+            transport.transport_cost(probabilities, shares),
+            transport.sample_costs(probabilities, shares).mean().item(),
+        )
+    assert few == pytest.approx(whole, abs=1e-8)

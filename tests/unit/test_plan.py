@@ -8,6 +8,7 @@ import pytest
 from oodcast.harness.cli import main
 from oodcast.harness.code import code_version
 from oodcast.harness.errors import BadInput
+from oodcast.harness.launch.packs import deal
 from oodcast.harness.plan.build import make_plan
 from oodcast.harness.plan.compose import checked, compose_sweep
 from oodcast.harness.plan.model import Plan
@@ -212,3 +213,14 @@ def test_a_key_that_a_variant_sets_is_changed_in_the_variant():
         "resnet18",
         "vp_resnet50",
     }
+
+
+@pytest.mark.parametrize("count", [1, 3, 7, 100])
+def test_packs_hold_each_trial_once_in_order_and_cost_much_the_same(count):
+    search = ["model=mlp,vp_mlp", "train.epochs=1,2,30", "train.lr=0.1,0.2,0.3", "search.seeds=7"]
+    plan, _ = make_plan("tiny", compose_sweep(TINY, search))
+    packs = [[plan.trials.index(trial) for trial in pack] for pack in deal(plan, plan.trials, count)]
+    assert sorted(place for pack in packs for place in pack) == list(range(126))
+    assert all(pack and pack == sorted(pack) for pack in packs)
+    epochs = [sum(plan.recipe(plan.trials[place]).epochs for place in pack) for pack in packs]
+    assert max(epochs) <= max(32, 1.05 * sum(epochs) / count)
