@@ -57,7 +57,7 @@ def _telling_space(points: Tensor, classes: Tensor) -> nn.Module:
     for _ in range(STEPS):
         optimizer.zero_grad()
         guesses = judge(torch.cat([project(points), classes.expand(2, -1, -1)], 2))
-        binary_cross_entropy_with_logits(guesses[..., 0], which).backward()  # type: ignore[no-untyped-call]
+        binary_cross_entropy_with_logits(guesses[..., 0], which).backward()
         optimizer.step()
     return project
 

@@ -23,6 +23,7 @@ from oodcast.estimators import (
     variants,
 )
 from oodcast.estimators.base import Estimator, Score, SweepEstimator
+from oodcast.estimators.witness.method import ScratchWitness, Witness
 
 AnyEstimator = Estimator | Score | SweepEstimator
 BUILT_IN: dict[str, Callable[..., AnyEstimator]] = {
@@ -41,6 +42,8 @@ BUILT_IN: dict[str, Callable[..., AnyEstimator]] = {
     "im": calibration.ImportanceWeighting,
     "cbpe": calibration.CalibratedConfidence,
     "invariance": invariance.NeighbourhoodInvariance,
+    "witness": Witness,
+    "witness_scratch": ScratchWitness,
     "hess_grad": derivatives.HessGrad,
     "hess_grad_unit": derivatives.HessGradUnit,
     "doe": confidence.DifferenceOfEntropy,

@@ -25,7 +25,10 @@ def _add_estimate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--input-size", type=int, metavar="N", help="resize to N x N with no crop")
     parser.add_argument("--mean", type=float, nargs="+", help="per channel, from 0 to 1 (default: the model's own)")
     parser.add_argument("--std", type=float, nargs="+")
-    parser.add_argument("--estimator", action="append", default=[], metavar="NAME|all", help="default: the quick ones")
+    parser.add_argument(
+        "--estimator", action="append", default=[], metavar="NAME|all", help="default: the best and the quick"
+    )
+    parser.add_argument("--backbone", metavar="NAME", help="witness's pretrained net: a timm name or local-dir:FOLDER")
     parser.add_argument("--meta-sets", type=int, default=50, metavar="N", help="for the scores' regression")
     parser.add_argument("--json", action="store_true")
 

@@ -8,6 +8,13 @@ from hypothesis import settings
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)
+# No test meets a model hub, or depends on what its cache holds.
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(Path(__file__).with_name("no hub")))
+
+
+@pytest.fixture(autouse=True)
+def brief_witness(monkeypatch):
+    monkeypatch.setattr("oodcast.estimators.witness.scratch.STEPS", 20)
 
 
 @pytest.fixture(scope="session")

@@ -80,7 +80,11 @@ def evidence_of_files(source: str, target: str, train: str | None) -> Evidence:
     )
 
 
-def shuffled(outputs: Outputs) -> Outputs:
+def shuffle(count: int) -> Tensor:
     """Rows may come sorted by class, and an estimator that takes the first of them must get a fair sample."""
-    order = torch.randperm(len(outputs), generator=torch.Generator().manual_seed(0))
+    return torch.randperm(count, generator=torch.Generator().manual_seed(0))
+
+
+def shuffled(outputs: Outputs) -> Outputs:
+    order = shuffle(len(outputs))
     return Outputs(outputs.logits[order], lambda: outputs.features[order], lambda: outputs.images[order])

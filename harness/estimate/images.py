@@ -16,7 +16,7 @@ from oodcast.harness.code import is_user_code
 from oodcast.harness.errors import BadInput, blame
 from oodcast.harness.estimate.arrays import check_outputs
 from oodcast.harness.estimate.single import Evidence
-from oodcast.harness.plan.schema import ModelConfig
+from oodcast.harness.plan.schema import ModelConfig, check_normalisation
 from oodcast.harness.score.subject import model_outputs
 from oodcast.harness.store.run import TrialFolder
 from oodcast.harness.store.trained import load_trial
@@ -63,6 +63,7 @@ def evidence_of_images(arguments: Namespace) -> Evidence:
         target=run(target),
         has_features=True,
         training=training,
+        training_images=train.images if train else None,
         training_labels=labels,
         model=model,
         ranks=ranks,
@@ -101,8 +102,7 @@ def _load_model(arguments: Namespace) -> Loaded:
     )
     if not (size and mean and std):
         raise ValueError("it has no preprocessing of its own: give --input-size, --mean and --std")
-    if {len(mean), len(std)} - {1, 3} or min(std) <= 0:
-        raise BadInput("--mean and --std take 1 or 3 values, and --std must be above 0")
+    check_normalisation(mean, std, 3, "--mean and --std")
     shape = Shape(
         size, 3, None if arguments.input_size else min(1.0, own["crop_pct"]), own.get("interpolation", "bilinear")
     )

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Sequence
-from functools import cache
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from oodcast.estimators import Outputs
 from oodcast.harness.errors import BadInput
-from oodcast.harness.estimate.arrays import check_outputs, checked_labels, shuffled
+from oodcast.harness.estimate.arrays import check_outputs, checked_labels, shuffle, shuffled
 from oodcast.harness.estimate.single import Evidence, chosen_methods, run_estimators
 from oodcast.harness.score.methods import kept_random_state
 from oodcast.harness.train.ranks import Ranks
@@ -27,16 +27,19 @@ def estimate(
     estimators: Sequence[str] = (),
     normalisation: tuple[Sequence[float], Sequence[float]] | None = None,
     meta_sets: int = 50,
+    backbone: str | None = None,
 ) -> dict[str, Any]:
     """Estimate the model's accuracy on `target`, and answer as `oodcast estimate --json` does.
 
-    `source` gives batches of (inputs, labels) that the model was not trained on. `target` and `train` give
-    inputs, with or without labels, which are not read. The model and the random state are left as they were.
+    `source` gives batches of (inputs, labels) that the model was not trained on. `target` gives inputs, with
+    or without labels, which are not read. `train` gives the training data. The model and the random state are left
+    as they were.
 
-    Estimators that change the images need to know their pixels. For those, give the loaders' (mean, std) as
-    `normalisation` and name them in `estimators`, or ask for `["all"]`. The images are then held in memory.
+    The witnesses, which give the best estimate and its interval, need the pixels, as do the estimators that change
+    the images. For those, give the loaders' (mean, std) as `normalisation`. The images are then held in memory.
     """
-    methods = chosen_methods([estimators] if isinstance(estimators, str) else estimators)
+    asked = [estimators] if isinstance(estimators, str) else estimators
+    methods = chosen_methods(asked, backbone)
     model = copy.deepcopy(model).eval()
     ranks = Ranks(next(model.parameters(), torch.empty(0)).device)
     pixels = Classifier(model, *normalisation).to(ranks.device) if normalisation else None
@@ -44,16 +47,23 @@ def estimate(
         known, labels = _run("source", model, source, pixels, ranks)
         if labels is None:
             raise BadInput("source: its batches must be pairs of inputs and labels")
+        labels = checked_labels("source", labels, known.logits)
+        seen, taught = (None, None) if train is None else _run("train", model, train, pixels, ranks)
         evidence = Evidence(
-            source=known,
-            labels=checked_labels("source", labels, known.logits),
+            source=shuffled(known),
+            labels=labels[shuffle(len(labels))],
             target=shuffled(_run("target", model, target, pixels, ranks)[0]),
             has_features=_has_features(model),
-            training=None if train is None else cache(lambda: shuffled(_run("train", model, train, pixels, ranks)[0])),
             model=pixels,
             ranks=ranks,
         )
-        return run_estimators(evidence, methods, quick=not estimators, meta_sets=meta_sets)
+        if seen is not None:
+            seen = shuffled(seen)
+            evidence = replace(evidence, training=lambda: seen)
+            if pixels and taught is not None:
+                taught = checked_labels("train", taught, seen.logits)[shuffle(len(seen))]
+                evidence = replace(evidence, training_images=seen.images, training_labels=taught)
+        return run_estimators(evidence, methods, asked=asked, meta_sets=meta_sets)
 
 
 def _has_features(model: nn.Module) -> bool:
@@ -74,7 +84,7 @@ def _run(
         else:
             logits = model(inputs)
         parts["logits"].append(logits.double().cpu())
-        parts["labels"] += [torch.as_tensor(each).cpu() for each in rest[:1] if name == "source"]
+        parts["labels"] += [torch.as_tensor(each).cpu() for each in rest[:1] if name != "target"]
         if pixels:
             levels = (inputs - pixels.offset) / pixels.gain
             if levels.min() < -1 or levels.max() > 256:

@@ -14,15 +14,17 @@ from oodcast.datasets.meta import MetaSets
 from oodcast.estimators import Outputs, Score, Source, SweepEstimator
 from oodcast.estimators.base import NEEDS
 from oodcast.estimators.registry import BUILT_IN, AnyEstimator
+from oodcast.estimators.witness.method import Witness
 from oodcast.harness.errors import BadInput, blame
 from oodcast.harness.plan.paths import absolute_code
 from oodcast.harness.score.methods import build_method
-from oodcast.harness.score.panel import Entrant, calibrate
+from oodcast.harness.score.panel import Entrant, Prediction, calibrate
 from oodcast.harness.score.subject import model_outputs
 from oodcast.harness.train.ranks import Ranks
 from oodcast.models import Classifier
 
-RECOMMENDED = "cot+ts"
+RECOMMENDED = ("witness", "witness_scratch", "cot+ts")
+"""The first that the inputs can serve."""
 SUBSET = 1000
 SLOW = "it costs many forward passes, so it runs only when asked for"
 
@@ -36,11 +38,26 @@ class Evidence:
     target: Outputs
     has_features: bool
     training: Callable[[], Outputs] | None = None
+    training_images: Images | None = None
     training_labels: Tensor | None = None
     model: Classifier | None = None
     """With it, the outputs have their images too."""
     ranks: Ranks = field(default_factory=lambda: Ranks(torch.device("cpu")))
     seed: int = 0
+    _shared: dict[str, dict[str, Tensor]] = field(default_factory=dict)
+
+    @property
+    def device(self) -> torch.device:
+        return self.ranks.device
+
+    @property
+    def has_training_data(self) -> bool:
+        return self.training_images is not None and self.training_labels is not None
+
+    def shared(self, key: str, make: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+        if key not in self._shared:
+            self._shared[key] = make()
+        return self._shared[key]
 
     def lacks(self, method: AnyEstimator) -> str:
         has = {"logits": True, "features": self.has_features, "net": self.model, "training_data": self.training}
@@ -61,8 +78,9 @@ class Evidence:
         return (self.training or _absent("training_data"))().rows(slice(count))
 
     def training_data(self, count: int) -> tuple[Tensor, Tensor]:
-        labels = _absent("training_data") if self.training_labels is None else self.training_labels
-        return self.training_outputs(count).images, labels[:count].clone()
+        if self.training_images is None or self.training_labels is None:
+            _absent("training_data")
+        return self.training_images[:count].clone(), self.training_labels[:count].clone()
 
     def fine_tune(self, images: Tensor, labels: Tensor, *, steps: int, lr: float, batch_size: int) -> nn.Module:
         _absent("initial_weights")
@@ -72,33 +90,42 @@ def _absent(need: str) -> NoReturn:
     raise ValueError(f"it needs {NEEDS[need]}")
 
 
-def chosen_methods(names: Sequence[str]) -> dict[str, AnyEstimator]:
-    """The recommended one, then those asked for. `all`, or none, is every built-in one with its +ts form."""
+def chosen_methods(names: Sequence[str], backbone: str | None = None) -> dict[str, AnyEstimator]:
+    """The recommended ones, then those asked for. `all`, or none, is every built-in one with its +ts form."""
     everything = [name for name in BUILT_IN if name != "source_accuracy"]
-    everything += [f"{name}+ts" for name in everything if not isinstance(BUILT_IN[name](), SweepEstimator)]
+    everything += [f"{name}+ts" for name in everything if not isinstance(BUILT_IN[name](), SweepEstimator | Witness)]
     references = [
         each for name in names or ["all"] for each in (["source_accuracy", *everything] if name == "all" else [name])
     ]
     with blame("--estimator"):
-        methods = [build_method(absolute_code(name), {}) for name in dict.fromkeys([RECOMMENDED, *references])]
+        options = {"witness": {"backbone": backbone}} if backbone else {}
+        methods = [
+            build_method(absolute_code(name), options.get(name, {}))
+            for name in dict.fromkeys([*RECOMMENDED, *references])
+        ]
     if len({method.name for method in methods}) < len(methods):
         raise BadInput("--estimator: two of them have one name")
     return {method.name: method for method in methods}
 
 
 def run_estimators(
-    evidence: Evidence, methods: dict[str, AnyEstimator], *, quick: bool, meta_sets: int
+    evidence: Evidence, methods: dict[str, AnyEstimator], *, asked: Sequence[str], meta_sets: int
 ) -> dict[str, Any]:
-    """The answer, in the form of `oodcast estimate --json`."""
+    """The answer, in the form of `oodcast estimate --json`. The costly methods run if `asked` names them."""
     if meta_sets < 4:
         raise BadInput(f"a regression needs at least 4 meta-sets, not {meta_sets}")
     known, target, ranks = evidence.source, evidence.target, evidence.ranks
     source = Source(known.logits, evidence.labels, lambda: known.features, lambda: known.images, evidence)
-    skipped, entrants = {}, {}
+    skipped, entrants = {}, dict[str, Entrant]()
     for name, method in methods.items():
-        if reason := evidence.lacks(method) or (
-            SLOW if quick and (isinstance(method, Score) or "net" in method.needs) else ""
-        ):
+        costly = isinstance(method, Score) or "net" in method.needs
+        if name in RECOMMENDED:
+            wanted = (
+                name in asked or "all" in asked or (not asked and all(each.fitted.error for each in entrants.values()))
+            )
+        else:
+            wanted = bool(asked)
+        if reason := evidence.lacks(method) or (SLOW if costly and not wanted else _unprepared(method)):
             skipped[name] = reason
         else:
             entrants[name] = Entrant(method, source, evidence.seed)
@@ -107,10 +134,21 @@ def run_estimators(
     scores = [(entrant, size) for entrant in entrants.values() if isinstance(entrant.method, Score)]
     calibrate(scores, meta_sets, lambda i: (evidence.run(sets.images(i, base())), evidence.labels[sets.rows(i)]), ranks)
     found = {name: entrant.predict(target, size, ranks) for name, entrant in entrants.items()}
-    if found[RECOMMENDED].error:
-        raise BadInput(f"{RECOMMENDED} failed: {found[RECOMMENDED].error}")
-    return {
-        "recommended": RECOMMENDED,
-        "estimates": {name: {"accuracy": each.accuracy} for name, each in found.items() if not each.error},
-        "skipped": skipped | {name: each.error for name, each in found.items() if each.error},
-    }
+    estimates = {name: _entry(each) for name, each in found.items() if not each.error}
+    skipped |= {name: each.error for name, each in found.items() if each.error}
+    if not (served := [name for name in RECOMMENDED if name in estimates]):
+        raise BadInput(f"{RECOMMENDED[-1]} failed: {skipped[RECOMMENDED[-1]]}")
+    return {"recommended": served[0], "estimates": estimates, "skipped": skipped}
+
+
+def _unprepared(method: AnyEstimator) -> str:
+    try:
+        method.prepare()  # type: ignore[union-attr]
+    except ValueError as error:
+        return str(error)
+    return ""
+
+
+def _entry(prediction: Prediction) -> dict[str, Any]:
+    bounds = zip(("low", "high", "doubt"), prediction.bounds or (), strict=False)
+    return {"accuracy": prediction.accuracy} | {key: value for key, value in bounds if value != ""}

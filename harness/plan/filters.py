@@ -14,7 +14,7 @@ def matching(plan: Plan, filters: Sequence[str]) -> list[Trial]:
     def facts(trial: Trial) -> dict[str, list[object]]:
         setup = plan.setups[trial.setup]
         own = {"trial": trial.id, "seed": trial.seed, **trial.settings}
-        return {"model": [short_name(setup.model.name), setup.label]} | {key: [each] for key, each in own.items()}
+        return {"model": [short_name(setup.model.name), setup.label], **{key: [each] for key, each in own.items()}}
 
     for text in filters:
         from oodcast.harness.plan.compose import parse_value  # It loads Hydra.

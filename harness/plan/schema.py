@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
@@ -26,6 +26,11 @@ def check_value(key: str, value: Any, limits: Mapping[str, Any]) -> None:
     for bound, holds in BOUNDS.items():
         if bound in limits and not holds(value, limits[bound]):
             raise BadInput(f"{key} must be {bound.replace('_', ' ')} {limits[bound]}, not {value}")
+
+
+def check_normalisation(mean: Sequence[float], std: Sequence[float], channels: int, keys: str) -> None:
+    if {len(mean), len(std)} - {1, channels} or min(std) <= 0:
+        raise BadInput(f"{keys} take 1 or {channels} values, and the second's must be above 0")
 
 
 def check_bounds(config: Any, prefix: str = "") -> None:

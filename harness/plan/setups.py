@@ -10,7 +10,7 @@ from oodcast.harness.code import digest, is_user_code, short_name, user_version
 from oodcast.harness.errors import BadInput, blame
 from oodcast.harness.plan.model import Setup, Suite
 from oodcast.harness.plan.paths import absolute, absolute_code
-from oodcast.harness.plan.schema import DataConfig, ModelConfig
+from oodcast.harness.plan.schema import DataConfig, ModelConfig, check_normalisation
 from oodcast.harness.train.nets import build_net, checkpoint_digest
 from oodcast.models import Classifier, is_variance_preserving
 from oodcast.models.preserving import SWITCHES
@@ -70,7 +70,6 @@ def _normalisation(
     else:
         mean, std = train.channel_statistics()
     mean, std = data.mean or mean, data.std or std
-    if {len(mean), len(std)} - {1, data.channels} or min(std) <= 0:
-        raise BadInput(f"data.mean and data.std take 1 or {data.channels} values, and data.std must be above 0")
+    check_normalisation(mean, std, data.channels, "data.mean and data.std")
     # Rounded, because they are part of the trial's id.
     return [round(value, 4) for value in mean], [max(round(value, 4), 1e-4) for value in std]

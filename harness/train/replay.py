@@ -27,7 +27,7 @@ def capture(work: Callable[[], Tensor]) -> Callable[[], Tensor]:
 
 def warm_up(work: Callable[[], Tensor]) -> Tensor:
     """Libraries must have made their choices and workspaces before a capture, on a stream other than the default."""
-    side = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         result = work()

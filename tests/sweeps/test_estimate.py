@@ -97,7 +97,8 @@ def test_folders_arrays_and_loaders_give_one_answer(home, estimate, tmp_path):
         assert {name: accuracies(other)[name] for name in accuracies(by_array)} == pytest.approx(
             accuracies(by_array), abs=1e-4
         )
-        assert set(other["skipped"]) == {"projnorm", "projnorm+ts", "gde", "aline_s", "aline_d"}
+        assert set(other["skipped"]) == {"projnorm", "projnorm+ts", "gde", "aline_s", "aline_d", "witness"}
+        assert other["recommended"] == "witness_scratch"
     assert by_array["skipped"]["hess_grad"] == "it needs the model and images"
     assert (net.training, torch.equal(torch.get_rng_state(), state)) == (True, True)
 

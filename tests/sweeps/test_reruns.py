@@ -133,3 +133,17 @@ def test_damaged_files_are_named_and_cost_only_their_own_work(tmp_path):
 @pytest.mark.parametrize("command", ["status", "reduce", "cancel", "clean"])
 def test_a_folder_that_is_no_run_is_bad_input(tmp_path, command):
     assert "not a run folder" in oodcast(command, tmp_path, status=2).stderr
+
+
+def test_a_trial_is_the_same_alone_and_after_a_diverging_neighbour_and_precision_moves_no_correlation(tmp_path):
+    sweep = ["run", TINY, "model=vp_mlp", "cluster.array_parallelism=1", "cluster.cpus_per_task=1"]
+    oodcast(*sweep, "train.lr=0.03", "--out", tmp_path / "alone")
+    grid = ["train.lr=1e30,1e-4,1e-3,0.01,0.03,0.1", "train.precision=float32,bfloat16"]
+    oodcast(*sweep, *grid, "data.targets=[mnist_5k:test]", "--out", tmp_path / "packed")
+    ((name, alone),) = weights(tmp_path / "alone").items()
+    torch.testing.assert_close(weights(tmp_path / "packed")[name], alone, atol=0, rtol=0)
+    trials = table(tmp_path / "packed", "trials")
+    assert trials["status"].tolist() == ["diverged"] * 2 + ["done"] * 10
+    cells = table(tmp_path / "packed", "evaluations").merge(trials[["trial", "train.precision"]])
+    half, full = (each["train_loss"].corr(each["loss"]) for _, each in cells.groupby("train.precision"))
+    assert half == pytest.approx(full, abs=0.01)

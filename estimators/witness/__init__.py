@@ -1,0 +1,1 @@
+"""Agreement with independent witnesses: oodcast's own estimator."""

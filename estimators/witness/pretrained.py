@@ -1,0 +1,36 @@
+"""A witness's features from a frozen, pretrained net."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+SIZE = 112
+
+
+@cache
+def load(name: str) -> Any:
+    """Any name that timm takes, `local-dir:FOLDER` among them."""
+    import timm  # slow to import
+
+    try:
+        net: Any = timm.create_model(name, pretrained=True, num_classes=0).eval()
+    except Exception as error:  # The hub's client raises many kinds.
+        raise ValueError(
+            f"the weights of {name} cannot be had ({type(error).__name__}); witness_scratch needs none"
+        ) from error
+    if hasattr(net, "set_input_size"):
+        net.set_input_size((SIZE, SIZE))
+    return net
+
+
+@torch.no_grad()
+def features(name: str, images: Tensor, device: torch.device) -> Tensor:
+    """The images have 1 or 3 channels."""
+    net = load(name).to(device)
+    mean, std = (torch.tensor(net.pretrained_cfg[key], device=device).view(3, 1, 1) for key in ("mean", "std"))
+    resized = (interpolate(batch.to(device) / 255, SIZE, mode="bicubic", antialias=True) for batch in images.split(32))
+    return torch.cat([net((batch - mean) / std).cpu() for batch in resized])

@@ -1,0 +1,88 @@
+import pytest
+import torch
+from sklearn.linear_model import Ridge as Reference
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from torch.nn.functional import one_hot
+
+from oodcast.datasets import Shape, load
+from oodcast.estimators import Bounded, Outputs, Source, create_estimator
+from oodcast.estimators.witness import verdict
+from oodcast.harness.estimate.single import Evidence
+
+
+def test_leave_one_out_predictions_are_scikit_learns():
+    torch.manual_seed(0)
+    inputs, targets = torch.randn(20, 6), torch.randn(20, 3)
+    expected = cross_val_predict(Reference(1, fit_intercept=False), inputs.numpy(), targets.numpy(), cv=LeaveOneOut())
+    assert verdict.Ridge(inputs).fit(targets)[1].numpy() == pytest.approx(expected, abs=1e-4)
+
+
+def test_self_training_mends_noisy_labels_and_an_unsure_witness_is_outvoted():
+    torch.manual_seed(0)
+    labels = torch.arange(400) % 4
+    noisy = torch.where(torch.rand(400) < 0.6, labels, torch.randint(4, (400,)))
+    good = verdict.Testimony(5 * one_hot(labels, 8) + torch.randn(400, 8), 2.0 * one_hot(noisy))
+    lost = verdict.Testimony(torch.randn(400, 8), 0.5 * torch.randn(400, 4))
+    first, mended = (verdict.verdict([good, lost], rounds)["labels"] for rounds in (0, 3))
+    assert (first == noisy).float().mean() > 0.98
+    assert (mended == labels).float().mean() > (noisy == labels).float().mean() + 0.1
+
+
+def guesses(labels, accuracy):
+    """Sure logits with a known share right, which mislead every estimator that trusts confidence."""
+    return 20.0 * one_hot(torch.where(torch.rand(len(labels)) < accuracy, labels, (labels + 1) % 10), 10) - 1
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    torch.manual_seed(0)
+    (digits,) = load("mnist_5k:train", shape=Shape(32, 1))
+    images, labels = digits.images[:2500], digits.labels[:2500]
+    known = Outputs(guesses(labels, 0.98), images=images)
+    evidence = Evidence(source=known, labels=labels, target=known, has_features=False)
+    method = create_estimator("witness_scratch", steps=200)
+    method.fit(Source(known.logits, labels, images=images, net=evidence))
+    return method, *load("mnist_5k:test", shape=Shape(32, 1))
+
+
+@pytest.mark.xdist_group("witness")
+@pytest.mark.parametrize("accuracy", [0.3, 0.6, 0.98])
+@pytest.mark.parametrize("classes", [10, 2])
+def test_a_confidently_wrong_model_is_found_out_whatever_the_class_balance(fitted, accuracy, classes):
+    torch.manual_seed(1)
+    (method, digits), rows = fitted, fitted[1].labels < classes
+    logits = guesses(digits.labels[rows], accuracy)
+    found, true = method.predict(Outputs(logits, images=digits.images[rows])), logits.argmax(1) == digits.labels[rows]
+    assert found.low <= true.double().mean() <= found.high
+    assert (found.doubt, found.high - found.low < 0.3) == ("", True)
+
+
+@pytest.mark.xdist_group("witness")
+@pytest.mark.parametrize("kind", ["noise", "blank", "one image"])
+def test_what_cannot_be_judged_gets_a_wide_interval_and_a_reason(fitted, kind):
+    torch.manual_seed(0)
+    method, digits = fitted
+    noise = torch.randint(256, (200, 1, 32, 32), dtype=torch.uint8)
+    images = {"noise": noise, "blank": 0 * noise, "one image": digits.images[:1]}[kind]
+    found = method.predict(Outputs(guesses(digits.labels[: len(images)], 1), images=images))
+    assert found.high - found.low >= 0.3
+    assert found.doubt
+
+
+def test_an_interval_must_hold_its_estimate():
+    with pytest.raises(ValueError, match="does not hold"):
+        Bounded(0.5, 0.6, 0.7)
+
+
+def test_only_the_rows_that_are_asked_for_are_read():
+    class Lazy:
+        def __getitem__(self, rows):
+            asked.append(rows.tolist())
+            return rows
+
+    asked = []
+    assert Outputs(torch.zeros(1000, 2), images=Lazy).rows(slice(100, None)).rows(slice(2)).images.tolist() == [
+        100,
+        101,
+    ]
+    assert asked == [[100, 101]]
