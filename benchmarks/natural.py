@@ -31,7 +31,7 @@ SWEEPS = {
     "pacs_scratch": "pacs data.per_class=300 model=resnet10t model.pretrained=false train.freeze_backbone=false "
     "train.epochs=4 train.lr=0.02 train.warmup_epochs=0.5",
     "pacs_strong": "pacs model=vit_small_patch14_dinov2.lvd142m data.size=112 data.per_class=150 data.validation=0.3 "
-    "data.holdout=art_painting train.epochs=1 train.batch_size=16 train.lr=0.002 search.seeds=1 "
+    "data.holdout=art_painting train.optimizer=adamw train.batch_size=16 train.lr=0.005 search.seeds=1 "
     "estimators=[source_accuracy,ac,ac+ts,doc,cot,cot+ts,atc_mc+ts]",
 }
 SUITES = {"svhn": "digits", "mnist": "digits", "usps": "digits", "cifar10": "cifar10", "pacs": "pacs"}
@@ -60,17 +60,19 @@ def score(home: Path, name: str) -> None:
 
 
 def intervals(cells: pd.DataFrame) -> pd.DataFrame:
-    """As shipped, and with the width scaled to cover 90% of the other suites."""
-    half = np.maximum(cells["high"] - cells["predicted"], cells["predicted"] - cells["low"])
-    scale = {suite: (cells["error"] / half)[cells["suite"] != suite].quantile(0.9) for suite in set(cells["suite"])}
-    scaled = half * cells["suite"].map(scale)
+    """As shipped, and with the width scaled to cover 90% of the cells of the other sources, or of the other suites."""
+    middle = cells["predicted"]
+    half = np.maximum(cells["high"] - middle, middle - cells["low"])
     found = {
         "coverage": cells["true"].between(cells["low"], cells["high"]),
         "width": cells["high"] - cells["low"],
         "doubted": cells["doubt"] != "",
-        "left-out coverage": cells["error"] <= scaled,
-        "left-out width": (cells["predicted"] + scaled).clip(upper=1) - (cells["predicted"] - scaled).clip(lower=0),
     }
+    for part in ("source", "suite"):
+        scale = {name: (cells["error"] / half)[cells[part] != name].quantile(0.9) for name in set(cells[part])}
+        scaled = half * cells[part].map(scale)
+        found[f"coverage, {part} left out"] = cells["error"] <= scaled
+        found[f"width, {part} left out"] = (middle + scaled).clip(upper=1) - (middle - scaled).clip(lower=0)
     frame = pd.DataFrame(found, dtype=float)
     return pd.concat([frame.groupby(cells["suite"]).mean(), frame.mean().to_frame("all").T])
 
@@ -84,7 +86,7 @@ def report(home: Path) -> None:
     cells = pd.concat([run.estimates.query("ranked").assign(run=name) for name, run in runs.items()], ignore_index=True)
     cells = cells[~cells["estimator"].str.startswith("witness(") | cells["estimator"].isin(NAMES)]
     cells = cells.assign(error=(cells["predicted"] - cells["true"]).abs(), suite=cells["run"].map(SUITES))
-    cells = cells.replace({"estimator": NAMES})
+    cells = cells.replace({"estimator": NAMES}).assign(source=cells["run"].str.partition("_")[0])
     show(
         "A model as strong as the witness",
         cells[cells["suite"].isna()].set_index("estimator")[["true", "predicted", "low", "high"]],
@@ -99,15 +101,11 @@ def report(home: Path) -> None:
         own = cells[cells["estimator"] == name]
         show(f"{name}, by target", own.groupby(["run", "target"])[["true", "predicted", "error", "low", "high"]].mean())
         show(f"{name}'s intervals", intervals(own))
-    print("\nRegret of picking among each sweep's nets on each target, in points")
+    print("\nRegret of picking among each source's six nets on each target, in points")
     facts = pd.concat([run.trials[["trial", "train_loss", "validation_accuracy"]] for run in runs.values()])
-    merits = cells.pivot(
-        index=["run", "target", "trial", "true"], columns="estimator", values="predicted"
-    ).reset_index()
-    merits = merits.merge(facts).assign(
-        train_loss=lambda each: -each["train_loss"], run=lambda each: each["run"].str[:4]
-    )
-    groups = merits.groupby(["run", "target"])
+    merits = cells.pivot(index=["source", "target", "trial", "true"], columns="estimator", values="predicted")
+    merits = merits.reset_index().merge(facts).assign(train_loss=lambda each: -each["train_loss"])
+    groups = merits.groupby(["source", "target"])
     for rule in ("witness", "witness_scratch", "cot", "validation_accuracy", "train_loss"):
         regret = groups["true"].max() - merits.loc[groups[rule].idxmax(), "true"].to_numpy()
         print(f"  {rule:20} {100 * regret.mean():.1f}, and {100 * regret.max():.1f} at worst")

@@ -21,7 +21,7 @@ def main(arguments: Namespace) -> int:
     leftovers = find("trials/*/.*.partial", "cache/.*.partial", "launches/*/logs/*.pkl")
     leftovers += [file for file in find("trials/*/resume.pt") if file.with_name("train.h5").exists()]
     groups = {
-        "decoded images; the next `oodcast run` reads the data again": find("cache/*.pt"),
+        "decoded images and witnesses; the next `oodcast run` makes what it needs again": find("cache/*.pt"),
         "leftovers of ended jobs; nothing needs them": leftovers,
     }
     weights = find("trials/*/weights.pt")
