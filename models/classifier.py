@@ -52,7 +52,7 @@ class Classifier(nn.Module):
             self.eval()(self.gain.new_zeros(1, *shape))
         for hook in hooks:
             hook.remove()
-        self.trains_channels_last = min(positions) >= LEAST_POSITIONS
+        self.trains_channels_last = min(positions, default=0) >= LEAST_POSITIONS
         for layer in convolutions if self.trains_channels_last else []:
             layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
 

@@ -1,15 +1,15 @@
 """The variance-preserving form of "Can the Training Loss be Predictive for Out-of-Distribution Generalization?"."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor, nn
 
 from oodcast.models.whitening import GroupWhitening
 
 Layer = nn.Linear | nn.Conv2d
-SWITCHES = ("invariant", "residual", "scaled", "whitening")
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,12 @@ def default_groups(width: int) -> int:
 def default_reach(classes: int) -> float:
     """More gives accuracy, until memorising lowers the training loss. docs/models.md has the measurements."""
     return max(2.5, math.log(classes) ** 2)
+
+
+def is_complete(options: Mapping[str, Any], classes: int) -> bool:
+    """Whether these options leave every ingredient on, and the head's reach no larger than the rule's."""
+    switches = (options.get(name, True) for name in ("invariant", "residual", "scaled", "whitening"))
+    return all(switches) and (options.get("reach") or 0) <= default_reach(classes)
 
 
 @dataclass(frozen=True, kw_only=True)

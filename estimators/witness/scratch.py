@@ -87,10 +87,10 @@ def small_net(channels: int, classes: int) -> nn.Sequential:
 
 
 @torch.enable_grad()
-def train(images: Tensor, labels: Tensor, classes: int, steps: int = STEPS) -> dict[str, Tensor]:
+def train(images: Tensor, labels: Tensor, classes: int, steps: int) -> dict[str, Tensor]:
     """The weights of a `small_net`. Classes are drawn equally often. They follow from the arguments alone."""
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)
         net, chances = small_net(images.shape[1], classes), 1 / labels.bincount()[labels]
         small = torch.cat([_small(batch) for batch in images.split(256)])
         optimizer = torch.optim.AdamW(net.parameters(), weight_decay=0.05, fused=True)

@@ -15,7 +15,7 @@ from oodcast.estimators import Outputs, Score, Source, SweepEstimator
 from oodcast.estimators.base import NEEDS
 from oodcast.estimators.registry import BUILT_IN, AnyEstimator
 from oodcast.estimators.witness.method import Witness
-from oodcast.harness.errors import BadInput, blame
+from oodcast.harness.errors import BadInput, blame, describe
 from oodcast.harness.plan.paths import absolute_code
 from oodcast.harness.score.methods import build_method
 from oodcast.harness.score.panel import Entrant, Prediction, calibrate
@@ -119,12 +119,9 @@ def run_estimators(
     skipped, entrants = {}, dict[str, Entrant]()
     for name, method in methods.items():
         costly = isinstance(method, Score) or "net" in method.needs
-        if name in RECOMMENDED:
-            wanted = (
-                name in asked or "all" in asked or (not asked and all(each.fitted.error for each in entrants.values()))
-            )
-        else:
-            wanted = bool(asked)
+        # witness_scratch stands in where witness has failed, and otherwise runs only if it is named.
+        stands_in = (not asked or "witness" in asked) and all(each.fitted.error for each in entrants.values())
+        wanted = (stands_in or name in asked or "all" in asked) if name in RECOMMENDED else bool(asked)
         if reason := evidence.lacks(method) or (SLOW if costly and not wanted else _unprepared(method)):
             skipped[name] = reason
         else:
@@ -144,8 +141,8 @@ def run_estimators(
 def _unprepared(method: AnyEstimator) -> str:
     try:
         method.prepare()  # type: ignore[union-attr]
-    except ValueError as error:
-        return str(error)
+    except Exception as error:  # A user's own code can raise anything.
+        return describe(error).removeprefix("ValueError: ")
     return ""
 
 

@@ -42,7 +42,9 @@ def _shortened(run: Run, plan: Plan) -> Plan:
     trials = []
     for key, trial in kinds.items():
         steps = min(STEPS, plan.recipe(trial).steps_on(plan.suite(trial).train.images))
-        trials.append(replace(trial, id=key, settings=trial.settings | {"train.steps": steps, "train.lr": 1e-5}))
+        trials.append(
+            replace(trial, id=key, parent="", settings=trial.settings | {"train.steps": steps, "train.lr": 1e-5})
+        )
     config = copy.deepcopy(plan.config)
     config["meta"]["sets"] = META_SETS
     config["search"]["asha"]["metric"] = None

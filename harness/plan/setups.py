@@ -13,7 +13,7 @@ from oodcast.harness.plan.paths import absolute, absolute_code
 from oodcast.harness.plan.schema import DataConfig, ModelConfig, check_normalisation
 from oodcast.harness.train.nets import build_net, checkpoint_digest
 from oodcast.models import Classifier, is_variance_preserving
-from oodcast.models.preserving import SWITCHES
+from oodcast.models.preserving import is_complete
 
 
 def describe_setup(
@@ -44,7 +44,7 @@ def describe_setup(
         checkpoint_digest=checkpoint_digest(model),
         code=user_version(model.name) if is_user_code(model.name) else model.name,
         suite=index,
-        preserving=is_variance_preserving(model.name) and all(model.options.get(name, True) for name in SWITCHES),
+        preserving=is_variance_preserving(model.name) and is_complete(model.options, len(suite.classes)),
     )
 
 

@@ -107,7 +107,7 @@ class Subject:
         with torch.enable_grad():
             while not trainer.finished:
                 trainer.advance()
-        return model.restricted(self._mask).eval()
+        return trainer.release().restricted(self._mask).eval()
 
     @cached_property
     def _initial(self) -> Classifier:

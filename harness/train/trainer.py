@@ -122,6 +122,12 @@ class Trainer:
         self.optimizer.zero_grad()
         return loss.detach()
 
+    def release(self) -> Classifier:
+        """End the training. The model gets the memory layout that a loaded one has, so both round alike."""
+        for parameter in self.model.parameters():
+            parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
+        return self.model
+
     def state_dict(self) -> dict[str, Any]:
         parts = {name: getattr(self, name).state_dict() for name in ("model", "optimizer", "scaler")}
         return parts | {"step": self.step, "loss_sums": self.loss_sums}

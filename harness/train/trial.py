@@ -48,12 +48,13 @@ class Training:
             self._take_over()
         with self.context.stop.unsaved_work:
             status = self._train()
+        model = trainer.release()
         clean = self._evaluate(self.suite.train) if status == "done" else UNKNOWN
         if status == "done" and not math.isfinite(clean.loss):
             status, clean = "diverged", UNKNOWN
         self.ranks.decide(lambda: self._write(status, clean))
         self.context.stop.progressed = True
-        return trainer.model
+        return model
 
     def _take_over(self) -> None:
         """A trial with more cycles than its parent goes on from the parent's weights. Momentum starts again."""
@@ -130,7 +131,7 @@ class Training:
             stale.unlink()
         if status == "done":
             weights = self.trainer.model.net.state_dict()
-            tensors.save(self.folder.weights, {name: value.cpu().contiguous() for name, value in weights.items()})
+            tensors.save(self.folder.weights, {name: value.cpu() for name, value in weights.items()})
         with hdf5.create(self.folder.pruned(self.plan.search) if status == "pruned" else self.folder.training) as file:
             file.attrs.update(
                 trial=self.trial.id, config=json.dumps(config), data_fingerprint=self.suite.train.fingerprint

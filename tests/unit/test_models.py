@@ -128,3 +128,15 @@ def test_features_are_what_the_last_layer_reads(name):
 def test_a_mistyped_model_gets_a_suggestion():
     with pytest.raises(ValueError, match="did you mean resnet50"):
         create_model("resnte50", num_classes=2)
+
+
+@pytest.mark.parametrize(
+    ("width", "classes", "groups", "reach"),
+    [(256, 10, 16, 5.302), (2048, 200, 16, 28.07), (100, 2, 10, 2.5), (7, 2, 1, 2.5)],
+)
+def test_the_head_follows_the_rule_and_bounds_the_logits(width, classes, groups, reach):
+    torch.manual_seed(0)
+    net = create_model("vp_mlp", num_classes=classes, input_size=2, width=width, depth=1)
+    assert net[-3].groups == groups
+    assert (net[-1].weight.norm(dim=1) * width**0.5).tolist() == pytest.approx([reach] * classes, rel=1e-3)
+    assert net(1e4 * torch.randn(50, 3, 2, 2)).abs().max() <= reach
