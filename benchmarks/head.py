@@ -22,11 +22,14 @@ from oodcast.harness.train.trainer import Trainer
 from oodcast.models import Classifier, create_model
 
 GRID = list(itertools.product([0.005, 0.05, 0.5], [2e-4, 5e-3, 0.1]))
+WRN = 64
+"""This width stands for `vp_wrn_10_1`, and any other for `vp_mlp`."""
 ROWS = [
     *[(10, 256, 16, reach, shift) for shift in (2, 0) for reach in (2.5, 5, 10, 20)],
     *[(10, 256, groups, 10, 2) for groups in (4, 8, 32)],
     *[(100, 256, 16, reach, 1) for reach in (5, 10, 20, 40)],
     *[(10, 1024, 16, reach, 2) for reach in (5, 10)],
+    *[(10, WRN, 8, reach, 2) for reach in (5, 10, 20)],
 ]
 """Classes, width, groups, the head's reach, and the shift of the augmentation."""
 
@@ -45,7 +48,8 @@ def measure(images: Tensor, labels: Tensor, classes: int, width: int, groups: in
     for lr, decay in GRID:
         torch.manual_seed(0)
         shape = {"num_classes": classes, "in_chans": images.shape[1], "input_size": 16}
-        net = create_model("vp_mlp", **shape, width=width, groups=groups, reach=reach)  # type: ignore[arg-type]
+        name, form = ("vp_wrn_10_1", {}) if width == WRN else ("vp_mlp", {"width": width})
+        net = create_model(name, **shape, **form, groups=groups, reach=reach)  # type: ignore[arg-type]
         model = Classifier(net, [0.5], [0.25]).to(ranks.device)
         flip = classes == 10 and shift > 0
         recipe = TrainConfig(epochs=40, batch_size=count // 50, lr=lr, weight_decay=decay, shift=shift, hflip=flip)

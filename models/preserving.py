@@ -46,15 +46,15 @@ def default_groups(width: int) -> int:
     return max(count for count in range(1, min(16, math.isqrt(width)) + 1) if width % count == 0)
 
 
-def default_reach(classes: int) -> float:
+def default_reach(classes: int, pooled: bool) -> float:
     """More gives accuracy, until memorising lowers the training loss. docs/models.md has the measurements."""
-    return max(2.5, math.log(classes) ** 2)
+    return max(2.5, math.log(classes) ** 2) * (2 if pooled else 1)
 
 
-def is_complete(options: Mapping[str, Any], classes: int) -> bool:
+def is_complete(options: Mapping[str, Any], classes: int, pooled: bool) -> bool:
     """Whether these options leave every ingredient on, and the head's reach no larger than the rule's."""
     switches = (options.get(name, True) for name in ("invariant", "residual", "scaled", "whitening"))
-    return all(switches) and (options.get("reach") or 0) <= default_reach(classes)
+    return all(switches) and (options.get("reach") or 0) <= default_reach(classes, pooled)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,9 +94,8 @@ class Ingredients:
         layers += [] if flat else [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
         head = nn.Linear(width, num_classes, bias=not self.invariant).requires_grad_(not self.invariant)
         if self.invariant:
-            head.weight *= (
-                (self.reach or default_reach(num_classes)) / math.sqrt(width) / head.weight.norm(dim=1, keepdim=True)
-            )
+            reach = self.reach or default_reach(num_classes, pooled=not flat)
+            head.weight *= reach / math.sqrt(width) / head.weight.norm(dim=1, keepdim=True)
         return nn.Sequential(*layers, head)
 
     def _branch(self, layers: Sequence[Layer]) -> list[nn.Module]:

@@ -71,13 +71,11 @@ class Witness(Estimator):
         weak = f"on the source the witnesses reach {self.witness_accuracy:.0%}, and the model {self.accuracy:.0%}"
         causes = {
             "there are too few images": noise,
-            unsure: DOUBT * (1 - confidence),
+            unsure: WIDEST if (confidence - chance) / (1 - chance) < LEAST_CONFIDENCE else DOUBT * (1 - confidence),
             weak: WEAKNESS * max(0, self.accuracy - self.witness_accuracy),
         }
         half = sum(causes.values())
         doubt = max(causes, key=causes.__getitem__) if 2 * half > WIDEST else ""
-        if (confidence - chance) / (1 - chance) < LEAST_CONFIDENCE:
-            half, doubt = max(half, WIDEST), unsure
         if (found["spread"] < LEAST_SPREAD * self.spread).all():
             return Bounded(accuracy, 0, 1, "the witnesses cannot tell these images apart")
         return Bounded(accuracy, max(0, accuracy - half), min(1, accuracy + half), doubt)

@@ -44,7 +44,8 @@ def describe_setup(
         checkpoint_digest=checkpoint_digest(model),
         code=user_version(model.name) if is_user_code(model.name) else model.name,
         suite=index,
-        preserving=is_variance_preserving(model.name) and is_complete(model.options, len(suite.classes)),
+        preserving=is_variance_preserving(model.name)
+        and is_complete(model.options, len(suite.classes), pooled=model.name != "vp_mlp"),
     )
 
 
