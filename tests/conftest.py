@@ -17,6 +17,12 @@ def brief_witness(monkeypatch):
     monkeypatch.setattr("oodcast.estimators.witness.scratch.STEPS", 20)
 
 
+@pytest.fixture(autouse=True)
+def subnormal_floats():
+    """A command that runs in this process flushes them to 0, which Hypothesis refuses."""
+    torch.set_flush_denormal(False)
+
+
 @pytest.fixture(scope="session")
 def data_root():
     if "OODCAST_DATA" not in os.environ:

@@ -44,7 +44,7 @@ def choose(run: Run, name: str | None, target: str | None, only: Sequence[str]) 
     trials = _on_target(tables, allowed, target, rule) if rule.per_target else _comparable(trials, target, rule)
     if (picked := rule.pick(trials)) is None:
         raise BadInput(f"{rule.name} cannot pick, since not all of these trials have a {rule.column}")
-    doubt = selection.doubt(rule, picked)
+    doubt = selection.doubt(rule, picked, tables.evaluations[tables.evaluations["trial"].isin(trials["trial"])])
     if doubt and not name:
         raise BadInput(f"no pick can be trusted: {doubt}. Run with data.validation=0.2, or ask for --rule {rule.name}")
     notes = [

@@ -9,6 +9,7 @@ from oodcast.harness.reduce.alignment import with_pooled_corruptions
 from oodcast.harness.store.results import Results
 
 COLUMNS = ("model", "target", "rule", "trials", "picked", "accuracy", "regret", "advised", "note")
+FEWEST_FOR_A_VETO = 9
 FINAL_COLUMNS = ("model", "target", "rule", "repeats", "balanced_accuracy", "spread", "note")
 
 
@@ -44,15 +45,20 @@ def default_rule(trials: pd.DataFrame) -> Rule:
     return VALIDATION if trials["validation_accuracy"].notna().any() else TRAINING_LOSS
 
 
-def doubt(rule: Rule, picked: pd.Series) -> str:
-    """Why this pick is not one to use, from what is known without the target's labels."""
+def doubt(rule: Rule, picked: pd.Series, cells: pd.DataFrame) -> str:
+    """Why this pick is not one to use. The targets' losses in `cells` can only veto a pick, and never make one."""
     if rule == ORACLE:
         return USES_LABELS
     if rule != TRAINING_LOSS:
         return ""
     if not picked["preserving"]:
-        return "training loss predicts little for a net that is not fully variance-preserving"
-    return "" if picked["augmented"] else "without augmentation, the lowest training loss goes to a net that memorises"
+        return "training loss can mislead for a net that is not fully variance-preserving"
+    if not picked["augmented"]:
+        return "without augmentation, the lowest training loss goes to a net that memorises"
+    for target, own in cells[cells["model"] == picked["model"]].dropna(subset="loss").groupby("target", sort=False):
+        if len(own) >= FEWEST_FOR_A_VETO and own["train_loss"].rank().cov(own["loss"].rank()) < 0:
+            return f"a lower training loss goes with a higher loss on {target}"
+    return ""
 
 
 def searched(tables: Results) -> pd.DataFrame:
@@ -74,7 +80,7 @@ def selection_table(tables: Results) -> pd.DataFrame:
     for (model, target), group in candidates(tables).groupby(["model", "target"], sort=False):
         for rule in known if len(group) > 1 else []:
             if (picked := rule.pick(group)) is not None:
-                note, regret = doubt(rule, picked), group["accuracy"].max() - picked["accuracy"]
+                note, regret = doubt(rule, picked, group), group["accuracy"].max() - picked["accuracy"]
                 advised = rule == default_rule(group) and not note
                 rows.append(
                     (model, target, rule.name, len(group), picked["trial"], picked["accuracy"], regret, advised, note)
@@ -97,5 +103,9 @@ def _final_rows(tables: Results) -> Iterator[tuple[object, ...]]:
     for (model, target), group in cells.groupby(["model", "target"], sort=False):
         parents = trials.loc[[trials.at[name, "parent"] or name for name in group["trial"]]]
         rule, scores = default_rule(parents), group["balanced_accuracy"]
-        note = "a repeat diverged" if scores.isna().any() else doubt(rule, parents.iloc[0])
+        note = (
+            "a repeat diverged"
+            if scores.isna().any()
+            else doubt(rule, parents.iloc[0], tables.evaluations.query("target == @target"))
+        )
         yield model, target, rule.name, len(group), scores.mean(skipna=False), scores.std(), note

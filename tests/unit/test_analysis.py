@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -8,6 +9,7 @@ from scipy import stats
 from oodcast.datasets.shift import shifts
 from oodcast.harness.reduce.alignment import align
 from oodcast.harness.reduce.correlations import resampled
+from oodcast.harness.reduce.selection import TRAINING_LOSS, doubt
 from oodcast.models import create_model
 from oodcast.models.signal import propagation
 
@@ -66,3 +68,11 @@ def test_shifts_of_sets_whose_shift_is_known(kind, expected):
         own[:, 0] += 8 * torch.where(torch.rand(1200) < chance, label, 1 - label)
     features[1][:, 1] += 12 * (kind == "apart")
     assert shifts(tuple(features), tuple(labels)) == pytest.approx(expected, abs=0.1)
+
+
+@pytest.mark.parametrize(("trials", "slope", "vetoed"), [(9, 1, False), (9, -1, True), (4, -1, False)])
+def test_a_labelled_target_that_contradicts_training_loss_vetoes_its_pick(trials, slope, vetoed):
+    losses = np.arange(trials)
+    facts = {"model": "vp", "target": "far", "preserving": True, "augmented": True}
+    cells = pd.DataFrame({"train_loss": losses, "loss": slope * losses, **facts})
+    assert ("higher loss on far" in doubt(TRAINING_LOSS, cells.iloc[0], cells)) == vetoed
