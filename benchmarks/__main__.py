@@ -5,5 +5,12 @@ import sys
 import tempfile
 
 with tempfile.TemporaryDirectory() as scratch:
-    for name, *arguments in (["training"], ["command"], ["scores"], ["overheads"], ["wide"], ["reduce", scratch]):
+    for name, *arguments in (
+        ["training"],
+        ["command"],
+        ["scores"],
+        ["overheads"],
+        ["wide"],
+        ["reduce", scratch, "5000"],
+    ):
         subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments], check=True)

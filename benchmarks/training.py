@@ -1,5 +1,6 @@
 """Training steps on one core: `python -m benchmarks.training [mlp] [conv]`."""
 
+import os
 import sys
 
 import torch
@@ -7,6 +8,9 @@ from torch import nn
 
 from benchmarks.baselines import Work
 from benchmarks.timing import compare
+from oodcast.harness.launch.snapshot import ALLOCATOR
+
+KERNELS = ("mm", "addmm", "addmm_", "add_", "_fused_sgd_")
 
 
 @torch.no_grad()
@@ -30,10 +34,20 @@ def products_alone(work: Work) -> None:
                 weight.addmm_(errors.T, inputs, beta=1 - 1e-6, alpha=-1e-6)
 
 
+def kernel_share(work: Work) -> None:
+    """The share of oodcast's time in convolutions, matrix products and weight updates, which every loop must do."""
+    with torch.profiler.profile() as profile:
+        work.ours()
+    times = {event.key: event.self_cpu_time_total for event in profile.key_averages()}
+    kernels = [key for key in times if "convolution" in key or key.removeprefix("aten::") in KERNELS]
+    print(f"  in convolutions, products and updates: {sum(map(times.__getitem__, kernels)) / sum(times.values()):.0%}")
+
+
 def mlps() -> None:
     for work in (Work("mlp", epochs=4), Work("vp_mlp", epochs=4)):
         contenders = {"oodcast": work.ours, "tuned": work.tuned, "plain": work.plain}
         compare(str(work), contenders | {"products alone": lambda: products_alone(work)})  # noqa: B023 - called at once
+        kernel_share(work)
 
 
 def convolutions() -> None:
@@ -41,9 +55,14 @@ def convolutions() -> None:
         work, preserving = (Work(prefix + name, count, size=size) for prefix in ("", "vp_"))
         contenders = {"oodcast": work.ours, "tuned": work.tuned, "plain": work.plain}
         compare(str(work), contenders | {"oodcast, VP form": preserving.ours}, runs=3)
+        kernel_share(work)
 
 
 if __name__ == "__main__":
+    # A job runs with these settings of the allocator. Here the other loops get them too.
+    if not os.environ.items() >= ALLOCATOR.items():
+        os.execve(sys.executable, sys.orig_argv, os.environ | ALLOCATOR)
+    torch.set_flush_denormal(True)
     torch.set_num_threads(1)
     for part in sys.argv[1:] or ["mlp", "conv"]:
         {"mlp": mlps, "conv": convolutions}[part]()

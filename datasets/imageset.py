@@ -21,7 +21,7 @@ Images = Tensor | Stream
 
 def rows_of(images: Images, rows: Tensor) -> Images:
     """A stream stays one."""
-    return images.take(rows) if isinstance(images, Stream) else images[rows]
+    return images.take(rows) if isinstance(images, Stream) else images.index_select(0, rows.to(images.device))
 
 
 def class_key(name: str) -> str:

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from oodcast.datasets.bundled import bundled
-from oodcast.datasets.imageset import Images
+from oodcast.datasets.imageset import Images, rows_of
 
 
 @cache
@@ -58,7 +58,7 @@ class MetaSets:
         return torch.from_numpy(rng.choice(self.count, self.size, replace=False))
 
     def images(self, index: int, validation: Images) -> Tensor:
-        rng, images = np.random.default_rng([self.seed, index, 1]), validation[self.rows(index)].cpu()
+        rng, images = np.random.default_rng([self.seed, index, 1]), rows_of(validation, self.rows(index))[:].cpu()
         if self.kind == "photos":
             return on_photos(images, rng)
         from oodcast.datasets.pool import from_pool  # torchvision is slow to import

@@ -14,8 +14,8 @@ def _cutout(images: Tensor, strength: float, rng: Generator) -> Tensor:
     hole = int(0.5 * strength * side)
     offsets = torch.arange(side) - torch.from_numpy(rng.integers(side - hole + 1, size=(2, len(images), 1)))
     rows, columns = (offsets >= 0) & (offsets < hole)
-    hidden: Tensor = rows[:, None, :, None] & columns[:, None, None, :]
-    return images * (~hidden).byte()
+    outside = ~rows.numpy()[:, None, :, None] | ~columns.numpy()[:, None, None, :]
+    return torch.from_numpy(images.numpy() * outside.view(np.uint8))
 
 
 def _translate(images: Tensor, strength: float, rng: Generator) -> Tensor:

@@ -49,9 +49,11 @@ def _by_pricing(gains: Tensor, mass: NDArray[np.float64]) -> Tensor:
     edges = np.cumsum(mass)[:-1]
     cuts = torch.from_numpy(np.concatenate([np.searchsorted(edges, np.arange(count), "right"), np.arange(1, classes)]))
     pairs = torch.cat([samples, torch.from_numpy(edges).long().clamp_max(count - 1)]) * classes + cuts
-    costs = None
+    # One buffer, since small results kept between large blocks would fragment the heap.
+    costs, priced = None, gains.new_empty(BLOCK, classes)
     while True:
-        best = [(block + prices).topk(min(NEW_CLASSES, classes)) for block in gains.split(BLOCK)]
+        blocks = (torch.add(block, prices, out=priced[: len(block)]) for block in gains.split(BLOCK))
+        best = [block.topk(min(NEW_CLASSES, classes)) for block in blocks]
         bound = (1 - torch.cat([each.values[:, 0] for each in best])).sum() + prices @ torch.from_numpy(mass)
         known = len(pairs)
         pairs = torch.cat(

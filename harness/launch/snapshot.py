@@ -18,6 +18,9 @@ from oodcast.harness.code import (
 from oodcast.harness.plan.model import Plan
 from oodcast.harness.store.run import Run
 
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
+"""glibc would hand every large tensor back to the kernel, and fault its pages in again at the next step."""
+
 
 def _copy_of(reference: str) -> Path:
     """Where a user's file is in a snapshot. Files of one folder stay together, so their imports hold."""
@@ -61,9 +64,7 @@ def job_environment(snapshot: Path, inherited: str) -> dict[str, str]:
     return {
         "PYTHONPATH": ":".join(filter(None, [str(snapshot), inherited])),
         "PYTHONSAFEPATH": "1",
-        # glibc would hand every large tensor back to the kernel, and fault its pages in again at the next step.
-        "MALLOC_MMAP_THRESHOLD_": str(2**25),
-        "MALLOC_TRIM_THRESHOLD_": str(2**29),
+        **ALLOCATOR,
         "HF_HUB_OFFLINE": "1",  # Weights were fetched when the plan was made.
     }
 

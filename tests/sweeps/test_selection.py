@@ -1,4 +1,4 @@
-"""The first paper's protocol on one tiny search: variants, rules, final nets, picking and analysis."""
+"""The variance-preserving paper's protocol on one tiny search: variants, rules, final nets, picking and analysis."""
 
 import json
 import shutil
