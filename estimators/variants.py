@@ -27,14 +27,19 @@ def fit_temperature(source: Source) -> float:
     return math.exp(minimize_scalar(loss, bounds=(-math.log(100), math.log(100)), method="bounded").x)
 
 
-class _Scaled:
+class _Wrapper:
+    suffix: str
+
     def __init__(self, inner: Estimator | Score) -> None:
-        self.inner = inner
-        self.name, self.needs, self.reduced = f"{inner.name}+ts", inner.needs, inner.reduced
-        self.extra = inner.extra
+        self.inner, self.name = inner, inner.name + self.suffix
+        self.needs, self.reduced, self.extra = inner.needs, inner.reduced, inner.extra
 
     def prepare(self) -> None:
         self.inner.prepare()
+
+
+class _Scaled(_Wrapper):
+    suffix = "+ts"
 
     def fit(self, source: Source) -> None:
         self.temperature = fit_temperature(source)
@@ -62,14 +67,9 @@ class ScaledScore(_Scaled, Score):
         return self.inner.score(self.scaled(subset))
 
 
-class Regressed(Score):
-    def __init__(self, inner: Estimator) -> None:
-        self.inner = inner
-        self.name, self.needs, self.reduced = f"{inner.name}+reg", inner.needs, inner.reduced
-        self.extra = inner.extra
-
-    def prepare(self) -> None:
-        self.inner.prepare()
+class Regressed(_Wrapper, Score):
+    inner: Estimator
+    suffix = "+reg"
 
     def fit(self, source: Source) -> None:
         self.inner.fit(source)
