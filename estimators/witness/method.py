@@ -50,11 +50,10 @@ class Witness(Estimator):
         self.panel = panel.Panel(source, self.backbone, self.steps, self.rounds)
         anchors, found = self.panel.anchors, self.panel.on_anchors()
         labels, self.spread = found["labels"], found["spread"]
-        self.accuracy = _share(source.correct[:anchors])
-        self.agreement = _share(source.logits[:anchors].argmax(1) == labels)
+        correct, agrees = source.correct[:anchors], source.logits[:anchors].argmax(1) == labels
+        self.accuracy, self.agreement = _share(correct), _share(agrees)
         self.witness_accuracy = _share(source.labels[:anchors] == labels)
-        gaps = source.correct[:anchors].double() - (source.logits[:anchors].argmax(1) == labels).double()
-        self.gap_variance = (gaps.square().sum().item() + 1) / anchors**2
+        self.gap_variance = ((correct != agrees).sum().item() + 1) / anchors**2
 
     def predict(self, target: Outputs) -> Bounded:
         sample = target.rows(slice(max(TARGET_IMAGES, panel.PER_CLASS * self.panel.classes)))

@@ -26,8 +26,10 @@ def searches(plan: Plan) -> list[list[Trial]]:
 
 def finalists(run: Run, plan: Plan) -> list[Trial]:
     """The pick of each search that has ended."""
+    if not plan.final:
+        return []
     ended = [group for group in searches(plan) if all(run.is_done(plan, trial) for trial in group)]
-    if not plan.final or not ended:
+    if not ended:
         return []
     # pandas is slow to import, and most plans do without it.
     from oodcast.harness.reduce.collect import collect

@@ -68,7 +68,7 @@ def searched(tables: Results) -> pd.DataFrame:
 
 def candidates(tables: Results) -> pd.DataFrame:
     """A row for each such trial and target, with all that any rule reads."""
-    facts = ["trial", "validation_accuracy", "validation_loss", "preserving", "augmented", "source"]
+    facts = ["trial", "validation_accuracy", "validation_loss", "preserving", "augmented"]
     cells = tables.evaluations.merge(searched(tables)[facts], on="trial")
     cells = cells[cells["accuracy"].notna() | ~cells["labelled"]]
     estimates = tables.estimates.pivot(index=["trial", "target"], columns="estimator", values="predicted")

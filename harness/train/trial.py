@@ -31,10 +31,8 @@ class Training:
         self.step_seconds: list[float] = []
         images, labels = context.images(self.suite.train), context.labels(self.suite.train)
         recipe = self.plan.recipe(trial)
-        model, fast = (
-            context.initial_model(trial),
-            self.ranks.device.type == "cuda" and self.plan.cluster.get("fast_gpu", False),
-        )
+        model = context.initial_model(trial)
+        fast = self.ranks.device.type == "cuda" and self.plan.cluster.get("fast_gpu", False)
         self.trainer = Trainer(model, images, labels, recipe, trial.seed, self.ranks, fast_gpu=fast)
 
     def run(self) -> Classifier:
