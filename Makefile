@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 
 .PHONY: install demo test lint
@@ -18,8 +19,17 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/hadolint docker/Dockerfile
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+# The environment is emptied when the version changes, since its packages were built for the other one.
+.venv/python-$(VERSION):
+	@$(PYTHON) -V 2>/dev/null | grep -q '^Python $(VERSION)\.' || { \
+	    echo "oodcast needs Python $(VERSION), and '$(PYTHON)' is missing or is another version."; \
+	    echo "Without root: 'uv python install $(VERSION)', or 'conda create -n py -c conda-forge python=$(VERSION)'."; \
+	    echo "Then put python$(VERSION) on the PATH, or run 'make PYTHON=/path/to/python$(VERSION)'."; \
+	    exit 1; } >&2
+	$(PYTHON) -m venv --clear .venv
+	touch $@
+
+.venv/installed: .venv/python-$(VERSION) pyproject.toml
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 

@@ -9,7 +9,7 @@ ConfigStore.instance().store(
 )
 
 
-@hydra.main(config_path=None, config_name="config", version_base="1.3")
+@hydra.main(config_path=None, config_name="config")
 def app(config: DictConfig) -> None:
     if config.epochs:
         from benchmarks.baselines import Work

@@ -15,7 +15,7 @@ from torch import Tensor
 from oodcast.datasets.pixels import Shape, digests_of
 from oodcast.datasets.stream import Stream
 
-Images = Tensor | Stream
+type Images = Tensor | Stream
 """uint8, n x channels x height x width. Indexing either with rows gives a tensor."""
 
 
@@ -64,11 +64,11 @@ class ImageSet:
         header = repr((tuple(self.images.shape), self.classes)).encode()
         return hashlib.sha256(header + self.digests.tobytes() + self.labels.numpy().tobytes()).hexdigest()[:16]
 
-    def take(self, rows: NDArray[np.intp]) -> "ImageSet":
+    def take(self, rows: NDArray[np.intp]) -> ImageSet:
         index = torch.from_numpy(rows)
         return replace(self, images=rows_of(self.images, index), labels=self.labels[index])
 
-    def shuffled(self) -> "ImageSet":
+    def shuffled(self) -> ImageSet:
         """The rows in a random order that follows from the pixels alone.
 
         Files sorted by class would otherwise give subsets of one class, and so leak the labels. The second
@@ -77,13 +77,13 @@ class ImageSet:
         order = np.argsort(self.digests.view(np.uint64), kind="stable")
         return self.take(order[np.random.default_rng(0).permutation(len(self))])
 
-    def split(self, share: float, seed: int) -> tuple["ImageSet", "ImageSet"]:
+    def split(self, share: float, seed: int) -> tuple[ImageSet, ImageSet]:
         """The rest, and a random `share` of each class. Every class keeps at least one image in the rest."""
         counts = np.bincount(self.labels.numpy())
         held = self._rank_in_class(seed) < np.minimum((counts * share).round(), counts - 1)[self.labels.numpy()]
         return self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
 
-    def per_class(self, count: int, seed: int) -> "ImageSet":
+    def per_class(self, count: int, seed: int) -> ImageSet:
         """At most `count` random images of each class."""
         return self.take(np.flatnonzero(self._rank_in_class(seed) < count))
 
@@ -94,11 +94,11 @@ class ImageSet:
         ranks[order] = np.arange(len(self)) - np.searchsorted(labels[order], labels[order])
         return ranks
 
-    def fitted(self, shape: Shape) -> "ImageSet":
+    def fitted(self, shape: Shape) -> ImageSet:
         """A stream has had its shape from the start."""
         return self if isinstance(self.images, Stream) else replace(self, images=shape.fit(self.images))
 
-    def with_classes(self, classes: Sequence[str]) -> "ImageSet":
+    def with_classes(self, classes: Sequence[str]) -> ImageSet:
         """The labels renumbered to positions in `classes`, matched by name. An unlabelled set stays as it is."""
         if not self.classes:
             return self
@@ -112,7 +112,7 @@ class ImageSet:
             )
         return replace(self, labels=renumber[self.labels], classes=tuple(classes))
 
-    def only_classes(self, positions: list[int]) -> "ImageSet":
+    def only_classes(self, positions: list[int]) -> ImageSet:
         """The images of some classes, with labels that count those classes alone."""
         kept = self.take(np.flatnonzero(np.isin(self.labels.numpy(), positions)))
         return kept.with_classes([self.classes[position] for position in positions])

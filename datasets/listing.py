@@ -34,7 +34,7 @@ class Listing:
     classes: tuple[str, ...] = field(default=())
     """The classes in their official order, where there is one."""
 
-    def present(self) -> "Listing":
+    def present(self) -> Listing:
         """Without the files that a partial copy of a published set lacks."""
         rows = [row for row, file in enumerate(self.files) if _exists(file)]
         return Listing([self.files[row] for row in rows], [self.labels[row] for row in rows], self.classes)

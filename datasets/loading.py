@@ -18,9 +18,9 @@ from oodcast.datasets.stream import IN_ARCHIVE, Stream, read_image, workers
 
 MEMORY_BYTES = 2**31
 """Files that decode to more than this are streamed. The sets of one reference share it equally."""
-BLOCK = 1024
+PENDING_FILES = 1024
 UNLABELLED, MASKED = "unlabelled:", "masked:"
-Memo = Callable[[str, Callable[[], dict[str, Any]]], dict[str, Any]]
+type Memo = Callable[[str, Callable[[], dict[str, Any]]], dict[str, Any]]
 """Gives what the function makes, perhaps from a cache under the key."""
 
 
@@ -116,8 +116,8 @@ def _scan(files: list[str], shape: Shape, room: int) -> dict[str, Tensor]:
         if "images" in scan:
             scan["images"][row] = image
 
-    for start in range(0, len(files), BLOCK):
-        list(workers().map(visit, range(start, min(start + BLOCK, len(files)))))
+    for _ in workers().map(visit, range(len(files)), buffersize=PENDING_FILES):
+        pass
     if damaged:
         more = [f"and {len(damaged) - 10:,} more"] * (len(damaged) > 10)
         raise ValueError("\n".join([*sorted(damaged)[:10], *more]))

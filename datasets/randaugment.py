@@ -10,7 +10,7 @@ from torch import Tensor
 from torchvision.transforms.v2 import functional
 
 LEVELS = 30
-Operation = Callable[[Tensor, float], Tensor]
+type Operation = Callable[[Tensor, float], Tensor]
 """From uint8 images and a strength from -1 to 1."""
 
 

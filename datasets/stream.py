@@ -30,7 +30,12 @@ def workers() -> ThreadPoolExecutor:
 
 @lru_cache(16)
 def _opened(path: str, stamp: int) -> zipfile.ZipFile:
-    return zipfile.ZipFile(path, metadata_encoding="utf-8")
+    try:
+        # macOS and Linux tools write names in UTF-8 without setting the flag that says so.
+        return zipfile.ZipFile(path, metadata_encoding="utf-8")
+    except UnicodeDecodeError:
+        # Windows and Python follow the zip standard, in which such a name is in code page 437.
+        return zipfile.ZipFile(path)
 
 
 def open_zip(path: str | Path) -> zipfile.ZipFile:
@@ -71,7 +76,7 @@ class Stream:
         return torch.from_numpy(np.array([os.fsencode(file) for file in files]).view(np.uint8).reshape(len(files), -1))
 
     @staticmethod
-    def joined(streams: Sequence["Stream"]) -> "Stream":
+    def joined(streams: Sequence[Stream]) -> Stream:
         width = max(stream.files.shape[1] for stream in streams)
         return Stream(
             files=torch.cat([torch.nn.functional.pad(s.files, (0, width - s.files.shape[1])) for s in streams]),
@@ -87,7 +92,7 @@ class Stream:
     def __len__(self) -> int:
         return len(self.files)
 
-    def take(self, rows: Tensor | slice) -> "Stream":
+    def take(self, rows: Tensor | slice) -> Stream:
         return replace(self, files=self.files[rows], checksums=self.checksums[rows], digests=self.digests[rows])
 
     def __getitem__(self, rows: Tensor | slice) -> Tensor:
@@ -114,7 +119,7 @@ class Stream:
         return {"files": self.files, "checksums": self.checksums, "digests": self.digests, "form": vars(self.form)}
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "Stream":
+    def from_dict(cls, data: dict[str, Any]) -> Stream:
         return cls(
             files=data["files"], checksums=data["checksums"], digests=data["digests"], form=Shape(**data["form"])
         )

@@ -1,15 +1,12 @@
-# Any Debian or Ubuntu base with Python 3.11 or later will do: the torch wheels bring their own CUDA libraries.
-ARG BASE=nvidia/cuda:13.0.0-base-ubuntu24.04
+# Any base with Python 3.14 will do: the torch wheels bring their own CUDA libraries.
+ARG BASE=python:3.14-slim-trixie
 FROM ${BASE}
 
-# The distribution keeps only the latest build of each package, so a pin would soon fail.
-# hadolint ignore=DL3008
-RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates python3 python3-venv \
-    && rm -rf /var/lib/apt/lists/*
+# Pyxis and NVIDIA's container runtime mount the host's driver only into an image that sets these.
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 COPY docker/requirements.txt /opt/requirements.txt
-RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir --requirement /opt/requirements.txt
+RUN python3.14 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir --requirement /opt/requirements.txt
 
 COPY . /opt/oodcast
 RUN /opt/venv/bin/pip install --no-cache-dir --no-deps /opt/oodcast

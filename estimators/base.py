@@ -17,7 +17,7 @@ NEEDS = {
     "initial_weights": "the model's weights from before training, which only a sweep has",
     "sweep": "the other models of a sweep",
 }
-Lazy = Tensor | Callable[[], Any] | None
+type Lazy = Tensor | Callable[[], Any] | None
 
 
 def _resolve(value: Lazy, what: str) -> Tensor:
@@ -72,7 +72,7 @@ class Outputs:
         """In nats."""
         return -(self.probabilities * self.log_probabilities).sum(1)
 
-    def rows(self, rows: slice) -> "Outputs":
+    def rows(self, rows: slice) -> Outputs:
         """A copy of some rows, which its receiver may change without harm to anyone else."""
         part = Outputs(self.logits[rows].clone(), lambda: self.features[rows].clone(), self._images)
         part._rows = (range(len(self)) if self._rows is None else self._rows)[rows]
@@ -85,7 +85,7 @@ class Outputs:
         top, place = logits.max(1, keepdim=True)
         return top.squeeze(1) - logits.scatter(1, place, -math.inf).logsumexp(1)
 
-    def with_logits(self, logits: Tensor) -> "Outputs":
+    def with_logits(self, logits: Tensor) -> Outputs:
         return Outputs(logits, lambda: self.features, lambda: self.images)
 
 
@@ -150,11 +150,11 @@ class Source(Outputs):
     def accuracy(self) -> float:
         return self.correct.double().mean().item()
 
-    def copy(self) -> "Source":
+    def copy(self) -> Source:
         own = self.rows(slice(None))
         return Source(own.logits, self.labels.clone(), lambda: own.features, lambda: own.images, self._net)
 
-    def with_logits(self, logits: Tensor) -> "Source":
+    def with_logits(self, logits: Tensor) -> Source:
         return Source(logits, self.labels, lambda: self.features, lambda: self.images, self._net)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from oodcast.estimators.base import Estimator, Outputs, Source
 
 BINS = 10
-Array = NDArray[np.float64]
+type Array = NDArray[np.float64]
 
 
 class ImportanceWeighting(Estimator):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+type Array = NDArray[np.float64]
 
 
 def subset_slices(count: int, size: int) -> list[slice]:
@@ -23,7 +23,7 @@ class Regression:
     """NaN when all meta-sets have one accuracy."""
 
     @classmethod
-    def fit(cls, scores: Array, accuracies: Array) -> "Regression":
+    def fit(cls, scores: Array, accuracies: Array) -> Regression:
         """`scores` has a row per meta-set."""
         if len(scores) < scores.shape[1] + 2:
             raise ValueError(f"fitting {scores.shape[1]} scores needs at least {scores.shape[1] + 2} meta-sets")

@@ -2,13 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 from torch.nn.functional import cross_entropy
 
 from oodcast.estimators.base import Estimator, Outputs, Score, Source
-
-Scalable = TypeVar("Scalable", Outputs, Source)
 
 
 def fit_temperature(source: Source) -> float:
@@ -45,7 +42,7 @@ class _Scaled(_Wrapper):
         self.temperature = fit_temperature(source)
         self.inner.fit(self.scaled(source))
 
-    def scaled(self, outputs: Scalable) -> Scalable:
+    def scaled[Scalable: (Outputs, Source)](self, outputs: Scalable) -> Scalable:
         return outputs.with_logits(outputs.logits / self.temperature)
 
 

@@ -32,7 +32,7 @@ class Classifier(nn.Module):
         self.register_buffer("gain", 1 / (255 * spread), persistent=False)
         self.register_buffer("offset", -centre / spread, persistent=False)
 
-    def restricted(self, classes: list[int] | None) -> "Classifier":
+    def restricted(self, classes: list[int] | None) -> Classifier:
         """The same net, giving the logits of some classes alone."""
         view = copy.copy(self)
         view.classes = classes or slice(None)

@@ -68,14 +68,16 @@ class Witness(Estimator):
         noise = 1.645 * math.sqrt(smoothed * (1 - smoothed) / count + self.gap_variance)
         unsure = f"the witnesses are only {confidence:.0%} sure of these images"
         weak = f"on the source the witnesses reach {self.witness_accuracy:.0%}, and the model {self.accuracy:.0%}"
+        sureness = (confidence - chance) / (1 - chance)
         causes = {
             "there are too few images": noise,
-            unsure: WIDEST if (confidence - chance) / (1 - chance) < LEAST_CONFIDENCE else DOUBT * (1 - confidence),
+            unsure: WIDEST if sureness < LEAST_CONFIDENCE else DOUBT * (1 - confidence),
             weak: WEAKNESS * max(0, self.accuracy - self.witness_accuracy),
         }
         half = sum(causes.values())
         doubt = max(causes, key=causes.__getitem__) if 2 * half > WIDEST else ""
-        if (found["spread"] < LEAST_SPREAD * self.spread).all():
+        # Images of one class also look alike, but the witnesses are sure of those. Noise is both alike and unsure.
+        if (found["spread"] * max(sureness, LEAST_CONFIDENCE) < LEAST_SPREAD * self.spread).all():
             return Bounded(accuracy, 0, 1, "the witnesses cannot tell these images apart")
         return Bounded(accuracy, max(0, accuracy - half), min(1, accuracy + half), doubt)
 

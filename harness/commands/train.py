@@ -26,7 +26,7 @@ class TrialConfig(SweepConfig):
     """A folder for the trial's files that other trials may share. By default, the job's own is a run folder."""
 
 
-ConfigStore.instance().store(name="trial_schema", node=TrialConfig)
+ConfigStore.instance().store(name="trial_schema", node=TrialConfig, replace=True)
 
 
 def train(config: DictConfig) -> float:
@@ -84,5 +84,5 @@ def main(arguments: Namespace) -> int:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Else Hydra prints every error itself and exits with 1.
     os.environ.setdefault("SLURM_WAIT", "120")  # srun ends ranks that still wait for a failed one, as NCCL's do.
     with key_errors():
-        hydra.main(config_path="pkg://oodcast.sweeps", config_name="_train", version_base="1.3")(train)()
+        hydra.main(config_path="pkg://oodcast.sweeps", config_name="_train")(train)()
     return 0

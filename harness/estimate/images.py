@@ -25,7 +25,7 @@ from oodcast.harness.train.ranks import Ranks, pick_device
 from oodcast.models import Classifier
 from oodcast.models.checkpoints import load_checkpoint, matched, read_checkpoint
 
-Loaded = tuple[Classifier, Shape, list[str] | None]
+type Loaded = tuple[Classifier, Shape, list[str] | None]
 """With the names of its classes, if it knows them."""
 
 

@@ -58,7 +58,7 @@ class Job:
         self.watcher = threading.Thread(target=self._watch, daemon=True)
         self.watcher.start()
 
-    def open_context(self) -> "Context":
+    def open_context(self) -> Context:
         threads = str(self.order.threads or os.environ.get("SLURM_CPUS_PER_TASK") or 1)
         os.environ.update(OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads, OPENBLAS_NUM_THREADS=threads)
         from oodcast.harness.launch.rendezvous import join_ranks

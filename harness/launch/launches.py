@@ -32,7 +32,7 @@ class Owner:
     started: float
 
     @classmethod
-    def current(cls) -> "Owner":
+    def current(cls) -> Owner:
         return cls(socket.gethostname(), os.getpid(), psutil.Process().create_time())
 
     def process(self) -> psutil.Process | None:

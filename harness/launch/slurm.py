@@ -55,7 +55,7 @@ def _ask(*command: str) -> str:
     """A fact about the site, or nothing away from it, where a dry run should still work."""
     try:
         return slurm_command(*command)
-    except (WorkFailed, FileNotFoundError):
+    except WorkFailed, FileNotFoundError:
         return ""
 
 

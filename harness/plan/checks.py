@@ -10,6 +10,8 @@ def check_plan(plan: Plan) -> None:
     cluster = plan.cluster
     if cluster["kind"] == "local" and cluster["nodes"] > 1:
         raise BadInput("cluster.nodes: more than one node needs cluster=slurm")
+    if not cluster["use_srun"]:
+        raise BadInput("cluster.use_srun must be true: srun starts the ranks, and passes on the signal to checkpoint")
     ranks = cluster["nodes"] * plan.tasks_per_node
     if unused := plan.config["options"].keys() - {
         *BUILT_IN,

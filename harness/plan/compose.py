@@ -35,7 +35,7 @@ TEXT_KEYS = ("data.root", "data.source", "data.corrupt", "data.holdout", "model.
 
 
 @dataclass(kw_only=True)
-class ClusterConfig(SlurmQueueConf):  # type: ignore[misc]
+class ClusterConfig(SlurmQueueConf):
     """hydra-submitit-launcher's settings, and a few of our own."""
 
     kind: str = setting("local", choices=("local", "slurm"))
@@ -59,7 +59,7 @@ class RunConfig(SweepConfig):
     cluster: ClusterConfig = field(default_factory=ClusterConfig)
 
 
-ConfigStore.instance().store(name="schema", node=RunConfig)
+ConfigStore.instance().store(name="schema", node=RunConfig, replace=True)
 
 
 def built_in(group: str = "") -> list[str]:
@@ -146,8 +146,8 @@ def _compose(sweep: str, choices: dict[str, str]) -> DictConfig:
     """The schema, then the chosen groups, then the sweep's own keys."""
     groups, own = _read_sweep(sweep, Path())
     defaults = [{group: choice} for group, choice in (groups | choices).items()]
-    ConfigStore.instance().store(name="sweep", node={"defaults": ["schema", *defaults, "_self_"], **own})
-    with initialize_config_module("oodcast.sweeps", version_base="1.3"):
+    ConfigStore.instance().store(name="sweep", node={"defaults": ["schema", *defaults, "_self_"], **own}, replace=True)
+    with initialize_config_module("oodcast.sweeps"):
         return compose("sweep")
 
 

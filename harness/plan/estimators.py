@@ -90,7 +90,7 @@ def as_of_now(info: EstimatorInfo) -> EstimatorInfo:
     """A row of an earlier plan. It is run only while its code is as it was. Its file is hashed, and not executed."""
     try:
         return replace(info, runnable=_version(info.reference, info.options) == info.version)
-    except (OSError, SyntaxError, ValueError, ImportError):
+    except OSError, SyntaxError, ValueError, ImportError:
         return replace(info, runnable=False)
 
 

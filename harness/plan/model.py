@@ -172,7 +172,7 @@ class Plan:
         wanted = any(estimator.regressed for estimator in self.estimators)
         return size if wanted and size <= self.store.meta_logits_mb * 1e6 else 0
 
-    def with_estimators(self, estimators: list[EstimatorInfo], scoring_version: str) -> "Plan":
+    def with_estimators(self, estimators: list[EstimatorInfo], scoring_version: str) -> Plan:
         requests = [
             digest(
                 scoring_version,
@@ -193,7 +193,7 @@ class Plan:
         return asdict(replace(self, trials=[])) | {"trials": trials}
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Plan":
+    def from_json(cls, data: dict[str, Any]) -> Plan:
         parts: dict[str, Any] = {
             "suites": [_suite_from_json(suite) for suite in data["suites"]],
             "setups": [Setup(**setup | {"model": ModelConfig(**setup["model"])}) for setup in data["setups"]],

@@ -59,7 +59,7 @@ def is_unchanged(setup: Setup) -> bool:
     """Whether a user's model file is still what was trained."""
     try:
         return not is_user_code(setup.model.name) or user_version(setup.model.name) == setup.code
-    except (OSError, SyntaxError):
+    except OSError, SyntaxError:
         return False
 
 

@@ -82,7 +82,7 @@ def _reuse(run: Run, files: pd.DataFrame, parts: dict[str, list[pd.DataFrame]]) 
     try:
         with hdf5.read(run.results) as file:
             earlier = read_frames(file["read"])
-    except (FileNotFoundError, Damaged):
+    except FileNotFoundError, Damaged:
         return pd.Series(False, index=files.index)
     now = pd.MultiIndex.from_frame(files).get_indexer(pd.MultiIndex.from_frame(earlier["files"]))
     for kind in KINDS.keys() & earlier.keys():

@@ -6,7 +6,7 @@ A resample is a row of counts: how often it drew each trial. Each statistic then
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+type Array = NDArray[np.float64]
 STATISTICS = ("pearson", "spearman", "weighted_kendall")
 DRAWS = 1000
 MOST_TRIALS = 1000

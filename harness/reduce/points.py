@@ -1,5 +1,7 @@
 """The scores behind the regressions of a few trials, for the figures."""
 
+from collections.abc import Collection
+
 import pandas as pd
 
 from oodcast.harness.plan.model import Plan, estimate_key
@@ -26,7 +28,7 @@ def score_points(run: Run, plan: Plan, tables: Results) -> pd.DataFrame:
         )
         truth = tables.evaluations[tables.evaluations["trial"] == trial.id].set_index("target")["accuracy"]
         for estimator in (estimator for estimator in plan.estimators if estimator.regressed):
-            points: list[tuple[str, list[float], float]] = []
+            points: list[tuple[str, Collection[float], float]] = []
             for target in sorted(suite.targets, key=lambda target: -target.images):
                 row = stored.estimates.get(estimate_key(estimator, suite, target))
                 if row is None or row.error or not target.labelled:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-Spec = dict[str, Any]
+type Spec = dict[str, Any]
 MOST_POINTS = 6000
 MOST_TARGETS = 8
 PANEL = {"width": 180, "height": 150}

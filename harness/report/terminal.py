@@ -18,7 +18,7 @@ QUIET_SECONDS = 10
 """The least time between two lines of progress in a log."""
 
 
-def show(view: "View") -> None:
+def show(view: View) -> None:
     if not view.rows:
         return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)

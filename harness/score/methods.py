@@ -43,7 +43,7 @@ def attempt(call: Callable[[], Any], seed: int, where: str) -> Outcome:
         values = [float(value) for value in given]
         if not all(map(math.isfinite, values)):
             raise ValueError(f"it gave {values}")
-    except (MemoryError, torch.OutOfMemoryError, Unavailable, Damaged):
+    except MemoryError, torch.OutOfMemoryError, Unavailable, Damaged:
         raise  # This says nothing of the estimator, and must not be stored as its result.
     except (Exception, SystemExit) as error:
         if "can't allocate memory" in str(error):  # torch has no class for this on the CPU.

@@ -19,7 +19,7 @@ class Stored:
     """The file that has each array, by the array's path."""
 
     @classmethod
-    def read(cls, folder: TrialFolder) -> "Stored":
+    def read(cls, folder: TrialFolder) -> Stored:
         stored = cls()
         for path in folder.all_scores():
             with hdf5.read(path) as file:

@@ -68,7 +68,7 @@ def reading(path: Path) -> Iterator[None]:
     path.open("rb").close()
     try:
         yield
-    except (BadInput, MemoryError):
+    except BadInput, MemoryError:
         raise
     except Exception as error:  # HDF5 and torch raise many kinds on a broken file.
         if isinstance(error, OSError) and error.errno:

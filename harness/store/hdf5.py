@@ -19,7 +19,7 @@ import oodcast
 from oodcast.harness.code import package_files, source
 from oodcast.harness.store.files import FORMAT, check_format, reading, write_bytes
 
-Table = NDArray[np.void]
+type Table = NDArray[np.void]
 """A structured array, with text as UTF-8 bytes."""
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from oodcast.datasets import ImageSet
 
 
-def save_labels(run: Run, sets: Iterable["ImageSet"]) -> None:
+def save_labels(run: Run, sets: Iterable[ImageSet]) -> None:
     for images in sets:
         if not (path := run.labels(images.fingerprint)).exists():
             with hdf5.create(path) as file:

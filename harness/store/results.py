@@ -32,7 +32,7 @@ class Results(dict[str, pd.DataFrame]):
     config: Any = None
     """The sweep's resolved settings."""
 
-    def replaced(self, **tables: pd.DataFrame) -> "Results":
+    def replaced(self, **tables: pd.DataFrame) -> Results:
         copy = Results(self | tables)
         copy.name, copy.config = self.name, self.config
         return copy

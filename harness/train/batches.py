@@ -66,7 +66,7 @@ class Batches:
             from oodcast.datasets.randaugment import rand_augment  # torchvision is slow to import
 
             images = rand_augment(images.round().byte(), draws(recipe.randaugment_ops), recipe.randaugment_magnitude)
-        batches = list(map(Batch, model.normalise(images).chunk(len(rows)), labels.chunk(len(rows))))
+        batches = list(map(Batch, model.normalise(images).chunk(len(rows)), labels.chunk(len(rows)), strict=True))
         return [self._mixed(batch, rng) for batch in batches] if self._mixes else batches
 
     def _mixed(self, batch: Batch, rng: np.random.Generator) -> Batch:

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+from annotationlib import Format
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,9 @@ def architecture(model: ModelConfig, classes: int, channels: int, size: int) -> 
     if not is_user_code(model.name):
         return create_model(model.name, pretrained=model.pretrained, **facts, **model.options)
     make = load_user_object(model.name)
-    net = make(**{name: facts[name] for name in facts.keys() & inspect.signature(make).parameters} | model.options)
+    # Type hints stay text, since they may name things that are imported only under TYPE_CHECKING.
+    accepted = inspect.signature(make, annotation_format=Format.STRING).parameters
+    net = make(**{name: facts[name] for name in facts.keys() & accepted} | model.options)
     if not isinstance(net, nn.Module):
         raise ValueError(f"it gives a {type(net).__name__}, not a torch.nn.Module")
     return net

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.nn.functional import batch_norm
 from torch.overrides import TorchFunctionMode
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def pick_device(local_rank: int) -> torch.device:
@@ -36,7 +33,7 @@ class Ranks:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def alone(self) -> "Ranks":
+    def alone(self) -> Ranks:
         return replace(self, rank=0, size=1)
 
     def sum(self, values: Tensor) -> Tensor:
@@ -50,18 +47,18 @@ class Ranks:
             return list(flags)
         return self.sum(torch.tensor(flags, dtype=torch.int32, device=self.device)).bool().tolist()
 
-    def gather(self, value: Result) -> list[Result]:
+    def gather[Result](self, value: Result) -> list[Result]:
         values = [value] * self.size
         if self.size > 1:
             dist.all_gather_object(values, value)
         return values
 
-    def decide(self, action: Callable[[], Result]) -> Result:
+    def decide[Result](self, action: Callable[[], Result]) -> Result:
         """Rank 0 acts, and all get its answer. Nodes may see a shared file system at different moments."""
         answer: Result = self.gather(action() if self.leads else None)[0]  # type: ignore[assignment]
         return answer
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Each item is worked by exactly one rank, with no padding. All ranks get all results, in order."""
         shares = self.gather([function(item) for item in items[self.rank :: self.size]])
         return [shares[index % self.size][index // self.size] for index in range(len(items))]

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from oodcast.harness.train.batches import Batch
 
-Step = Callable[[Batch, Tensor], Tensor]
+type Step = Callable[[Batch, Tensor], Tensor]
 """From a batch and the learning rate to the loss. It must never make the host wait."""
 WARM_UP = 3
 

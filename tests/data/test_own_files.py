@@ -232,3 +232,14 @@ def test_check_prints_classes_counts_and_problems(clean, capsys):
         True
     ] * 3
     assert main(["data", "check", str(Path(clean) / "nothing")]) == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
+def test_a_zip_that_does_not_flag_its_encoding_keeps_its_names(clean, tmp_path, encoding):
+    """macOS writes the first kind, and Windows the second."""
+    stored = "café".encode(encoding)
+    with zipfile.ZipFile(archive := tmp_path / "packed.zip", "w") as packed:
+        for file in clean.glob("*/*"):
+            packed.write(file, str(file.relative_to(clean)).replace("café", "#" * len(stored)))
+    archive.write_bytes(archive.read_bytes().replace(b"#" * len(stored) + b"/", stored + b"/"))
+    assert read(archive).fingerprint == read(clean).fingerprint

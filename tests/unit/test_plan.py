@@ -61,6 +61,7 @@ def points(sweep, *overrides):
         ("cluster=slurn", "cluster=slurn"),
         ("cluster.partiton=a", "did you mean cluster.partition?"),
         ("cluster.nodes=2", "cluster.nodes"),
+        ("cluster.use_srun=false", "cluster.use_srun must be true"),
         ("cluster.tasks_per_node=11", "train.batch_size"),
     ],
 )
@@ -224,3 +225,9 @@ def test_packs_hold_each_trial_once_in_order_and_cost_much_the_same(count):
     assert all(pack and pack == sorted(pack) for pack in packs)
     epochs = [sum(plan.recipe(plan.trials[place]).epochs for place in pack) for pack in packs]
     assert max(epochs) <= max(32, 1.05 * sum(epochs) / count)
+
+
+def test_a_models_type_hints_may_name_what_is_not_imported(tmp_path):
+    header = "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from collections.abc import Sequence\n"
+    (file := tmp_path / "net.py").write_text(header + NETS.read_text().replace('gate=""', 'gate: Sequence[str] = ""'))
+    assert len(ids(f"model={file}:Net")) == 1
