@@ -14,8 +14,8 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 from oodcast.datasets.augment import DRAWS, augment
-from oodcast.harness.plan.schema import TrainConfig
-from oodcast.harness.train.ranks import Ranks
+from oodcast.harness.runtime.ranks import Ranks
+from oodcast.harness.spec.settings import TrainConfig
 from oodcast.harness.train.trainer import Trainer
 from oodcast.models import Classifier, create_model, is_variance_preserving
 

@@ -14,7 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 from oodcast import load_results
-from oodcast.harness.launch.queue import slurm_command
+from oodcast.harness.status.queue import slurm_command
 
 ROOT = Path(__file__).parents[1]
 RATES, SEEDS = 100, 50

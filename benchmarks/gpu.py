@@ -24,8 +24,8 @@ from benchmarks.overheads import hess_grad
 from benchmarks.timing import compare
 from oodcast import load_results
 from oodcast.datasets import Shape, load
-from oodcast.harness.plan.schema import TrainConfig
-from oodcast.harness.train.ranks import Ranks
+from oodcast.harness.runtime.ranks import Ranks
+from oodcast.harness.spec.settings import TrainConfig
 from oodcast.harness.train.trainer import Trainer
 from oodcast.models import Classifier, create_model
 

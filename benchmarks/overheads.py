@@ -11,8 +11,8 @@ from benchmarks.timing import compare
 from oodcast.datasets.meta import MetaSets
 from oodcast.estimators import Estimator, Outputs, Score, Source, derivative_norms
 from oodcast.estimators.registry import BUILT_IN
-from oodcast.harness.score.forward import forward
-from oodcast.harness.train.ranks import Ranks
+from oodcast.harness.runtime.forward import forward
+from oodcast.harness.runtime.ranks import Ranks
 from oodcast.models import Classifier, create_model
 
 COUNT = 1000

@@ -49,6 +49,8 @@ class ImageSet:
     """Whether this is only a part of the published set, or a lossy copy of it."""
     declares_classes: bool = False
     """Whether, as a target, the set is to be judged on the logits of its own classes alone."""
+    identities: Tensor | None = None
+    """A hash of each image that is the same at any size, if it was asked for when the set was read."""
 
     def __len__(self) -> int:
         return len(self.images)
@@ -66,7 +68,8 @@ class ImageSet:
 
     def take(self, rows: NDArray[np.intp]) -> ImageSet:
         index = torch.from_numpy(rows)
-        return replace(self, images=rows_of(self.images, index), labels=self.labels[index])
+        identities = None if self.identities is None else self.identities[index]
+        return replace(self, images=rows_of(self.images, index), labels=self.labels[index], identities=identities)
 
     def shuffled(self) -> ImageSet:
         """The rows in a random order that follows from the pixels alone.
@@ -74,7 +77,15 @@ class ImageSet:
         Files sorted by class would otherwise give subsets of one class, and so leak the labels. The second
         permutation spreads identical images, which the sort puts side by side.
         """
-        order = np.argsort(self.digests.view(np.uint64), kind="stable")
+        return self._ordered_by(self.digests)
+
+    def in_order_of_identities(self) -> ImageSet:
+        """Like `shuffled`, but the order is the same at any size, and so is a split that follows from it."""
+        assert self.identities is not None
+        return self._ordered_by(self.identities.numpy())
+
+    def _ordered_by(self, hashes: NDArray[np.int64]) -> ImageSet:
+        order = np.argsort(hashes.view(np.uint64), kind="stable")
         return self.take(order[np.random.default_rng(0).permutation(len(self))])
 
     def split(self, share: float, seed: int) -> tuple[ImageSet, ImageSet]:
@@ -94,9 +105,12 @@ class ImageSet:
         ranks[order] = np.arange(len(self)) - np.searchsorted(labels[order], labels[order])
         return ranks
 
-    def fitted(self, shape: Shape) -> ImageSet:
+    def fitted(self, shape: Shape, *, identify: bool = False) -> ImageSet:
         """A stream has had its shape from the start."""
-        return self if isinstance(self.images, Stream) else replace(self, images=shape.fit(self.images))
+        if isinstance(self.images, Stream):
+            return self
+        images = shape.fit(self.images)
+        return replace(self, images=images, identities=shape.identities(self.images, images) if identify else None)
 
     def with_classes(self, classes: Sequence[str]) -> ImageSet:
         """The labels renumbered to positions in `classes`, matched by name. An unlabelled set stays as it is."""
@@ -136,7 +150,9 @@ def joined(sets: Sequence[ImageSet]) -> ImageSet:
     same = len({each.classes for each in sets}) == 1
     classes = sets[0].classes if same else number_labels(list(names.values()))[1]
     streams = [each.images for each in sets if isinstance(each.images, Stream)]
+    identities = [each.identities for each in sets if each.identities is not None]
     return ImageSet(
+        identities=torch.cat(identities) if len(identities) == len(sets) else None,
         name="+".join(each.name for each in sets),
         images=Stream.joined(streams) if len(streams) == len(sets) else torch.cat([each.images[:] for each in sets]),
         labels=torch.cat([each.with_classes(classes).labels for each in sets]),

@@ -19,6 +19,7 @@ from oodcast.datasets.stream import IN_ARCHIVE, Stream, read_image, workers
 MEMORY_BYTES = 2**31
 """Files that decode to more than this are streamed. The sets of one reference share it equally."""
 PENDING_FILES = 1024
+DEFAULT_SHAPE = Shape()
 UNLABELLED, MASKED = "unlabelled:", "masked:"
 type Memo = Callable[[str, Callable[[], dict[str, Any]]], dict[str, Any]]
 """Gives what the function makes, perhaps from a cache under the key."""
@@ -33,21 +34,29 @@ def split_marker(reference: str) -> tuple[str, str]:
     return marker, reference.removeprefix(marker)
 
 
-def load(reference: str, root: Path | None = None, shape: Shape = Shape(), memo: Memo = no_memo) -> list[ImageSet]:  # noqa: B008 - frozen
+def load(
+    reference: str,
+    root: Path | None = None,
+    shape: Shape = DEFAULT_SHAPE,
+    memo: Memo = no_memo,
+    *,
+    identify: bool = False,
+) -> list[ImageSet]:
     """A set for each domain or matching split of `NAME:SPLIT`, or of a folder, zip, `.npz` or CSV file.
 
     `unlabelled:` in front ignores any labels. `masked:` declares that the set has no classes but its own.
+    With `identify`, the sets have their `identities`.
     """
     marker, rest = split_marker(reference)
     if catalog.is_named(rest):
         parts = catalog.find(rest, root)
-        sets = [part.describe(_decoded(part.read(), shape, memo, len(parts))) for part in parts]
+        sets = [part.describe(_decoded(part.read(), shape, memo, len(parts), identify)) for part in parts]
     else:
         path = Path(os.path.abspath(Path(rest).expanduser()))  # noqa: PTH100 - a link keeps its own name
         name = path.name if path.is_dir() else path.stem
         found = _read_path(path, labelled=marker != UNLABELLED)
         sets = [
-            replace(_decoded(content, shape, memo, len(found)), name=domain or name)
+            replace(_decoded(content, shape, memo, len(found), identify), name=domain or name)
             for domain, content in found.items()
         ]
     return [marked(images, marker).shuffled() for images in sets]
@@ -76,43 +85,49 @@ def _read_path(path: Path, labelled: bool) -> dict[str, Listing] | dict[str, Ima
     raise ValueError(f"{path} is not a folder, nor a .zip, .npz or .csv file")
 
 
-def _decoded(content: ImageSet | Listing, shape: Shape, memo: Memo, siblings: int) -> ImageSet:
+def _decoded(content: ImageSet | Listing, shape: Shape, memo: Memo, siblings: int, identify: bool) -> ImageSet:
     if isinstance(content, ImageSet):
-        return content.fitted(shape)
+        return content.fitted(shape, identify=identify)
     if not content.files:
         raise ValueError("none of its images is on disk")
-    scan = memo(_signature(content.files, shape), lambda: _scan(content.files, shape, MEMORY_BYTES // siblings))
+    key = _signature(content.files, shape, identify)
+    scan = memo(key, lambda: _scan(content.files, shape, MEMORY_BYTES // siblings, identify))
     stream = Stream(files=Stream.pack(content.files), checksums=scan["checksums"], digests=scan["digests"], form=shape)
     labels, classes = (
         number_labels(content.labels) if content.labels else (torch.zeros(len(stream), dtype=torch.int64), ())
     )
-    images = ImageSet(images=scan.get("images", stream), labels=labels, classes=classes)
+    images = ImageSet(
+        images=scan.get("images", stream), labels=labels, classes=classes, identities=scan.get("identities")
+    )
     return images.with_classes(content.classes) if content.classes else images
 
 
-def _signature(files: list[str], shape: Shape) -> str:
+def _signature(files: list[str], shape: Shape, identify: bool) -> str:
     """It changes when any file, or the code that decodes them, does."""
-    signature = hashlib.sha256(repr(shape).encode() + Path(__file__).with_name("pixels.py").read_bytes())
+    signature = hashlib.sha256(repr((shape, identify)).encode() + Path(__file__).with_name("pixels.py").read_bytes())
     for file in files:
         facts = os.stat(file.partition(IN_ARCHIVE)[0])  # noqa: PTH116 - a Path for each of a million files is slow
         signature.update(repr((file, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)).encode())
     return signature.hexdigest()[:16]
 
 
-def _scan(files: list[str], shape: Shape, room: int) -> dict[str, Tensor]:
+def _scan(files: list[str], shape: Shape, room: int, identify: bool) -> dict[str, Tensor]:
     """Decode every file once, which finds the damaged ones. The pixels are kept only if the set is small."""
-    scan = {name: torch.empty(len(files), dtype=torch.int64) for name in ("checksums", "digests")}
+    names = ("checksums", "digests", "identities") if identify else ("checksums", "digests")
+    scan = {name: torch.empty(len(files), dtype=torch.int64) for name in names}
     if len(files) * shape.channels * shape.size**2 <= room:
         scan["images"] = torch.empty(len(files), shape.channels, shape.size, shape.size, dtype=torch.uint8)
     damaged = []
 
     def visit(row: int) -> None:
         try:
-            image, scan["checksums"][row] = read_image(files[row], shape)
+            image, original, scan["checksums"][row] = read_image(files[row], shape)
         except ValueError as error:
             damaged.append(str(error))
             return
         scan["digests"][row] = digests_of(image[None])[0]
+        if identify:
+            scan["identities"][row] = shape.identities(original[None], image[None])[0]
         if "images" in scan:
             scan["images"][row] = image
 

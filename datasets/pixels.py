@@ -41,6 +41,13 @@ class Shape:
             images = torch.cat([part.round_().clamp_(0, 255).byte() for part in resized])
         return images.expand(-1, self.channels, -1, -1).contiguous()
 
+    def identities(self, originals: Tensor, fitted: Tensor) -> Tensor:
+        """A hash of each image at 32 x 32, whatever this shape is. `fitted` are the `originals` in this shape."""
+        reference = Shape(channels=3 if self.channels == 1 else self.channels)
+        if self == reference:
+            return digests_of(fitted)
+        return torch.cat([digests_of(reference.fit(part)) for part in originals.split(1024)])
+
 
 def digests_of(images: Tensor) -> Tensor:
     hashes = b"".join(hashlib.sha256(image).digest()[:8] for image in images.contiguous().numpy())
@@ -89,9 +96,9 @@ def channels_first(pixels: NDArray[np.uint8]) -> Tensor:
     )
 
 
-def decode(content: bytes, shape: Shape) -> Tensor:
-    """One file as channels x size x size. With more than four channels it is a TIFF of reflectance x 10,000."""
-    if shape.channels > 4:
+def decode(content: bytes, channels: int) -> Tensor:
+    """One file as a batch of one, at its own size. With over four channels it is a TIFF of reflectance x 10,000."""
+    if channels > 4:
         import tifffile
 
         # The square root spends the 8 bits on dark values, where most land is.
@@ -99,4 +106,4 @@ def decode(content: bytes, shape: Shape) -> Tensor:
     else:
         with Image.open(io.BytesIO(content)) as image:
             pixels = pixels_of(image)
-    return shape.fit(channels_first(pixels[None]))[0]
+    return channels_first(pixels[None])

@@ -62,19 +62,23 @@ def read_npz(path: Path) -> ImageSet:
         raise ValueError(f"{path}: {error}") from error
 
 
-def from_dataset(dataset: Any, shape: Shape) -> ImageSet:
+def from_dataset(dataset: Any, shape: Shape, *, identify: bool = False) -> ImageSet:
     """A torch `Dataset` of images, or of pairs of an image and its label. It is read once, into memory."""
     images, labels = torch.empty(len(dataset), shape.channels, shape.size, shape.size, dtype=torch.uint8), []
+    identities = []
     for row in range(len(dataset)):
         item = dataset[row]
         image, *label = item if isinstance(item, tuple | list) else [item]
         pixels = pixels_of(image) if isinstance(image, Image.Image) else np.asarray(image)
-        images[row] = from_user_arrays(pixels[None], None, None).fitted(shape).images[:][0]
+        one = from_user_arrays(pixels[None], None, None).fitted(shape, identify=identify)
+        images[row] = one.images[:][0]
+        if one.identities is not None:
+            identities.append(one.identities)
         labels += [np.asarray(each) for each in label[:1]]
     found = from_user_arrays(
         np.zeros((len(images), 1, 1), np.uint8), np.array(labels) if labels else None, getattr(dataset, "classes", None)
     )
-    return replace(found, images=images)
+    return replace(found, images=images, identities=torch.cat(identities) if identities else None)
 
 
 def read_idx(images: Path, labels: Path) -> ImageSet:

@@ -42,8 +42,8 @@ def open_zip(path: str | Path) -> zipfile.ZipFile:
     return _opened(str(path), Path(path).stat().st_mtime_ns)
 
 
-def read_image(file: str, shape: Shape, expected: int | None = None) -> tuple[Tensor, int]:
-    """The pixels, and a checksum of the file, which must be `expected` if that is given."""
+def read_image(file: str, shape: Shape, expected: int | None = None) -> tuple[Tensor, Tensor, int]:
+    """The pixels in `shape` and as they are stored, and a checksum of the file, which must be `expected` if given."""
     path, _, member = file.partition(IN_ARCHIVE)
     try:
         if (open_zip(path).getinfo(member).file_size if member else Path(path).stat().st_size) > MAX_FILE_BYTES:
@@ -51,8 +51,9 @@ def read_image(file: str, shape: Shape, expected: int | None = None) -> tuple[Te
         content = open_zip(path).read(member) if member else Path(path).read_bytes()
         checksum = zlib.crc32(content)
         if expected not in (None, checksum):
-            raise ValueError("it has changed since the sweep was planned")
-        return decode(content, shape), checksum
+            raise OSError("it has changed since the sweep was planned")
+        original = decode(content, shape.channels)
+        return shape.fit(original)[0], original[0], checksum
     except MemoryError:
         raise
     except Exception as error:  # Decoders raise many kinds.

@@ -58,6 +58,8 @@ BUILT_IN: dict[str, Callable[..., AnyEstimator]] = {
     "aline_s": partial(agreement.AgreementLine, False),
     "aline_d": partial(agreement.AgreementLine, True),
 }
+VERSIONS = dict.fromkeys(BUILT_IN, 1) | {"witness": 2, "witness_scratch": 2}
+"""Raise an estimator's number when it starts to give another result. Runs then compute its estimates again."""
 
 
 def split_variants(name: str) -> tuple[str, list[str]]:

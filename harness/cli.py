@@ -29,7 +29,7 @@ def _add_estimate(parser: argparse.ArgumentParser) -> None:
         "--estimator", action="append", default=[], metavar="NAME|all", help="default: the best and the quick"
     )
     parser.add_argument("--backbone", metavar="NAME", help="witness's pretrained net: a timm name or local-dir:FOLDER")
-    parser.add_argument("--meta-sets", type=int, default=50, metavar="N", help="for the scores' regression")
+    parser.add_argument("--meta-sets", type=int, default=200, metavar="N", help="for the scores' regression")
     parser.add_argument("--json", action="store_true")
 
 

@@ -1,16 +1,17 @@
-"""Versions of code, and users' own code, which `FILE.py:NAME` refers to."""
+"""Hashes, oodcast's own files, and users' own code, which `FILE.py:NAME` refers to."""
 
 import ast
 import hashlib
+import importlib
 import json
 import sys
 import types
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import oodcast
+from oodcast.harness.syntax import behaviour, without_prose
 
 PACKAGE = Path(oodcast.__file__).parent
 
@@ -22,27 +23,8 @@ def digest(*parts: Any) -> str:
 
 @cache
 def source(file: Path) -> bytes:
-    """Read once, so that the code which a command hashes is the code which it copies for its jobs."""
+    """A file is read once in a command, so that the code which it hashes is the code which it copies for its jobs."""
     return file.read_bytes()
-
-
-@cache
-def _without_prose(file: Path) -> str:
-    tree = ast.parse(source(file), file)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            node.value.value = ""
-    return ast.unparse(tree)
-
-
-def code_version(files: Iterable[Path]) -> str:
-    """A hash of what the files do. Their place, layout, comments and docstrings play no part."""
-    return digest(sorted(map(_without_prose, files)))
-
-
-def package_version(*patterns: str) -> str:
-    """The `code_version` of some of oodcast's own files."""
-    return code_version(file for pattern in patterns for file in PACKAGE.glob(pattern))
 
 
 def package_files() -> list[Path]:
@@ -67,7 +49,7 @@ def user_files(file: Path) -> list[Path]:
     """The file, and the modules and packages beside it that it imports, directly or not."""
     found = [file]
     for current in found:
-        for node in ast.walk(ast.parse(source(current), current)):
+        for node in ast.walk(without_prose(ast.parse(source(current), current))):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             if isinstance(node, ast.ImportFrom) and node.module and not node.level:
                 names = [node.module]
@@ -77,25 +59,43 @@ def user_files(file: Path) -> list[Path]:
     return found
 
 
+def code_version(files: list[Path], name: str) -> str:
+    """A hash of what `name` does. The files' place, comments, docstrings and type hints play no part."""
+    return digest(name, behaviour([ast.parse(source(file), file) for file in files], name))
+
+
 def user_version(reference: str) -> str:
     file, name = split_reference(reference)
-    return digest(name, code_version(user_files(file)))
+    return code_version(user_files(file), name)
 
 
 def load_user_object(reference: str) -> Any:
     file, name = split_reference(reference)
-    module = _load_module(file)
+    module = _load_module(file, tuple(map(source, user_files(file))))
     if not hasattr(module, name):
         raise ValueError(f"{file} defines no {name!r}")
     return getattr(module, name)
 
 
+_user_folders: list[Path] = []
+
+
 @cache
-def _load_module(file: Path) -> types.ModuleType:
+def _load_module(file: Path, contents: tuple[bytes, ...]) -> types.ModuleType:
+    """`contents` is that of the file and of the modules that it imports, so an edited file is run again."""
+    # A helper of the same name may have come from another folder, or from this one before an edit.
+    helpers = {str(folder / each.relative_to(file.parent)) for folder in _user_folders for each in user_files(file)[1:]}
+    for name, loaded in list(sys.modules.items()):
+        if helpers and getattr(loaded, "__dict__", {}).get("__file__") in helpers:
+            del sys.modules[name]
+    _user_folders.insert(0, file.parent)
+    # The slash tells our entries from those that were there before.
+    ours = list(dict.fromkeys(f"{folder}/" for folder in _user_folders))
+    sys.path[:] = [place for place in sys.path if place not in ours] + ours
+    importlib.invalidate_caches()
     # The name is made up, so that a user's models.py or timm.py replaces no other module.
     module = types.ModuleType(f"oodcast_user_{digest(str(file))}")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module
-    sys.path.append(str(file.parent))
-    exec(compile(source(file), file, "exec"), module.__dict__)
+    exec(compile(contents[0], file, "exec"), module.__dict__)
     return module

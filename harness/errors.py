@@ -1,5 +1,6 @@
 """Errors that reach the user as one message, without a traceback."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -19,7 +20,7 @@ def describe(error: BaseException) -> str:
 
 
 @contextmanager
-def blame(subject: str) -> Iterator[None]:
+def as_bad_input(subject: str) -> Iterator[None]:
     """Report whatever goes wrong inside as bad input in `subject`, a key or a file."""
     try:
         yield
@@ -31,3 +32,17 @@ def blame(subject: str) -> Iterator[None]:
 
 class Unavailable(Exception):
     """Stored work that a trial needs is gone. It fails the trial, and says nothing of the estimator that asked."""
+
+
+DEVICE_ERROR = re.compile(r"CUDA error|AcceleratorError|CUBLAS_STATUS|CUDNN_STATUS|cuDNN error|NCCL")
+"""These spoil the whole process."""
+PASSING_ERROR = re.compile(rf"\[Errno \d+\]|^OSError|MemoryError|can't allocate memory|{DEVICE_ERROR.pattern}")
+
+
+def is_passing(error: BaseException | None) -> bool:
+    """Whether the machine caused the error, so that the same work may succeed later."""
+    if error is None:
+        return False
+    if isinstance(error, OSError | Unavailable) or PASSING_ERROR.search(describe(error)):
+        return True
+    return is_passing(error.__cause__)

@@ -5,7 +5,7 @@ import math
 from torch import Tensor
 
 from oodcast.estimators.base import Bounded, Estimator, Outputs, Source
-from oodcast.estimators.witness import panel, pretrained, scratch, verdict  # noqa: F401 - all are part of its version
+from oodcast.estimators.witness import labelling, panel, pretrained, scratch  # noqa: F401 - all are part of its version
 
 TARGET_IMAGES = 5000
 DOUBT, WEAKNESS = 0.25, 0.3

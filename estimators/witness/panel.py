@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
 from oodcast.estimators.base import Source
-from oodcast.estimators.witness import pretrained, scratch, verdict
-from oodcast.estimators.witness.verdict import GAIN, Ridge, Testimony, centred, temperature
+from oodcast.estimators.witness import labelling, pretrained, scratch
+from oodcast.estimators.witness.labelling import GAIN, Ridge, WitnessOutputs, centred, fitted_temperature
 
 ANCHORS = 500
 PROBE_IMAGES, SCRATCH_IMAGES = 1000, 6000
@@ -34,7 +34,7 @@ def fingerprint(*parts: Tensor | ModuleType | Path | str | int | None) -> str:
 
 
 class Panel:
-    """The first source images are anchors, on which each witness testifies without having seen their labels."""
+    """The first source images are anchors, which each witness labels without having seen their labels."""
 
     def __init__(self, source: Source, backbone: str | None, steps: int, rounds: int) -> None:
         self.net, self.backbone, self.steps, self.rounds = source.net, backbone, steps, rounds
@@ -47,24 +47,26 @@ class Panel:
         self.anchors = min(ANCHORS, len(source), len(self.labels) // 2)
         if not self.anchors:
             raise ValueError("the witnesses need at least 2 labelled images")
-        code = (Path(__file__), pretrained, scratch, verdict)
+        code = (Path(__file__), pretrained, scratch, labelling)
         self.key = fingerprint(self.images, self.labels, self.anchors, self.classes, backbone, steps, rounds, *code)
 
     def on_anchors(self) -> dict[str, Tensor]:
-        return self.net.shared(self.key, lambda: verdict.verdict([each for each, _ in self._witnesses], self.rounds))
+        return self.net.shared(
+            self.key, lambda: labelling.pseudo_labels([each for each, _ in self._witnesses], self.rounds)
+        )
 
     def on(self, images: Tensor) -> dict[str, Tensor]:
         def make() -> dict[str, Tensor]:
-            return verdict.verdict([testify(images) for _, testify in self._witnesses], self.rounds)
+            return labelling.pseudo_labels([outputs_on(images) for _, outputs_on in self._witnesses], self.rounds)
 
         return self.net.shared(fingerprint(self.key, images), make)
 
     @cached_property
-    def _witnesses(self) -> list[tuple[Testimony, Callable[[Tensor], Testimony]]]:
+    def _witnesses(self) -> list[tuple[WitnessOutputs, Callable[[Tensor], WitnessOutputs]]]:
         """What each says on the anchors, and how to ask it about other images."""
         return [*([self._probe(self.backbone)] if self.backbone else []), *([self._small_net()] if self.steps else [])]
 
-    def _probe(self, backbone: str) -> tuple[Testimony, Callable[[Tensor], Testimony]]:
+    def _probe(self, backbone: str) -> tuple[WitnessOutputs, Callable[[Tensor], WitnessOutputs]]:
         def features(images: Tensor) -> Tensor:
             key, device = fingerprint(images, backbone, pretrained), self.net.device
             return self.net.shared(key, lambda: {"features": pretrained.features(backbone, images, device)})["features"]
@@ -72,25 +74,25 @@ class Panel:
         count = max(PROBE_IMAGES, PER_CLASS * self.classes)
         known, labels = features(self.images[:count]), self.labels[:count]
         weights, left_out = Ridge(centred(known)).fit(GAIN * (one_hot(labels, self.classes) - 1 / self.classes))
-        heat = temperature(left_out, labels)
+        temperature = fitted_temperature(left_out, labels)
 
-        def testify(images: Tensor) -> Testimony:
+        def outputs_on(images: Tensor) -> WitnessOutputs:
             # The source's mean, since the target's own would erase a change of class balance.
             found = features(images)
-            return Testimony(found, normalize(found - known.mean(0)) @ weights / heat)
+            return WitnessOutputs(found, normalize(found - known.mean(0)) @ weights / temperature)
 
-        return Testimony(known[: self.anchors], left_out[: self.anchors] / heat), testify
+        return WitnessOutputs(known[: self.anchors], left_out[: self.anchors] / temperature), outputs_on
 
-    def _small_net(self) -> tuple[Testimony, Callable[[Tensor], Testimony]]:
+    def _small_net(self) -> tuple[WitnessOutputs, Callable[[Tensor], WitnessOutputs]]:
         rows = slice(self.anchors, self.anchors + max(SCRATCH_IMAGES, PER_CLASS * self.classes))
         given = self.images[rows], self.labels[rows], self.classes, self.steps
         net = scratch.small_net(self.images.shape[1], self.classes)
         net.load_state_dict(self.net.shared(fingerprint(*given, scratch), lambda: scratch.train(*given)))
         features, logits = scratch.outputs(net, self.images[: self.anchors])
-        heat = temperature(logits, self.labels[: self.anchors])
+        temperature = fitted_temperature(logits, self.labels[: self.anchors])
 
-        def testify(images: Tensor) -> Testimony:
+        def outputs_on(images: Tensor) -> WitnessOutputs:
             found = scratch.outputs(net, images)
-            return Testimony(found[0], found[1] / heat)
+            return WitnessOutputs(found[0], found[1] / temperature)
 
-        return Testimony(features, logits / heat), testify
+        return WitnessOutputs(features, logits / temperature), outputs_on

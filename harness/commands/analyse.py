@@ -1,31 +1,30 @@
 """`oodcast analyse`."""
 
 from argparse import Namespace
-from functools import partial
 
-from oodcast.harness.analyse.shift import shift_table
-from oodcast.harness.analyse.signal import signal_table
 from oodcast.harness.errors import BadInput, Unavailable
-from oodcast.harness.plan.filters import matching
-from oodcast.harness.plan.images import with_images
-from oodcast.harness.reduce.run import read_tables, reduce_run
+from oodcast.harness.plan.images import missing_images
+from oodcast.harness.plan.inherit import current_plan
+from oodcast.harness.reduce.run import read_tables
 from oodcast.harness.reduce.selection import searched
+from oodcast.harness.report.files import reduce_run
 from oodcast.harness.report.terminal import show
 from oodcast.harness.report.views import VIEWS
+from oodcast.harness.runtime.context import Context
+from oodcast.harness.runtime.ranks import Ranks, pick_device
+from oodcast.harness.score.shift import shift_table
+from oodcast.harness.score.signal import signal_table
+from oodcast.harness.spec.filters import matching
 from oodcast.harness.store.analysis import save_analysis
 from oodcast.harness.store.run import Run
-from oodcast.harness.store.tensors import cached_images
-from oodcast.harness.train.context import Context
-from oodcast.harness.train.ranks import Ranks, pick_device
 
 
 def main(arguments: Namespace) -> int:
     run = Run(arguments.folder)
-    plan, loader = with_images(run.plan(), run, run, needed=True)
-    if loader:
-        loader.save(run.cache(plan.store))
-    images = partial(cached_images, run.cache(plan.store))
-    context = Context(run=run, plan=plan, ranks=Ranks(pick_device(0)), read_images=images)
+    plan = current_plan(run)
+    if loader := missing_images(plan, run):
+        loader.save()
+    context = Context(run=run, plan=plan, ranks=Ranks(pick_device(0)))
     if arguments.what == "shift":
         table = shift_table(context, arguments.backbone)
     else:
@@ -39,6 +38,7 @@ def main(arguments: Namespace) -> int:
     if not len(table):
         raise BadInput(f"{run.path} has no {'labelled target' if arguments.what == 'shift' else 'such trained trial'}")
     save_analysis(run, **{arguments.what: table})
-    show(VIEWS[arguments.what](reduce_run(run).tables))
-    print(f"\nReport: {run.report}")
+    reduced, page = reduce_run(run)
+    show(VIEWS[arguments.what](reduced.tables))
+    print(f"\nReport: {page}")
     return 0

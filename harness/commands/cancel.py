@@ -3,8 +3,8 @@
 import time
 from argparse import Namespace
 
-from oodcast.harness.launch.queue import slurm_command
-from oodcast.harness.launch.status import read_status
+from oodcast.harness.status.queue import slurm_command
+from oodcast.harness.status.trials import read_status
 from oodcast.harness.store.run import Run
 
 WAIT_SECONDS = 30
@@ -16,8 +16,8 @@ def main(arguments: Namespace) -> int:
     before = read_status(run, plan)
     for launch in before.live:
         launch.mark("cancelled")  # A local launch's command watches for this.
-        if launch.claim["kind"] == "slurm":
-            slurm_command("scancel", f"--name={launch.claim['job_name']}")  # No other launch has this name.
+        if launch.on_slurm:
+            slurm_command("scancel", f"--name={launch.claim.job_name}")  # No other launch has this name.
     deadline = time.monotonic() + WAIT_SECONDS
     while read_status(run, plan).live and time.monotonic() < deadline:
         time.sleep(0.5)

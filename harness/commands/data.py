@@ -7,7 +7,7 @@ import numpy as np
 
 from oodcast.datasets import ImageSet, Shape, load
 from oodcast.datasets.catalog import CATALOG, entry_of, form_on_disk
-from oodcast.harness.errors import BadInput, blame
+from oodcast.harness.errors import BadInput, as_bad_input
 
 
 def main(arguments: Namespace) -> int:
@@ -16,7 +16,7 @@ def main(arguments: Namespace) -> int:
     elif not arguments.what:
         raise BadInput(f"data {arguments.action} needs a {'path' if arguments.action == 'check' else 'name'}")
     elif arguments.action == "check":
-        with blame(arguments.what):
+        with as_bad_input(arguments.what):
             sets = load(arguments.what, arguments.root, Shape(channels=arguments.channels))
         for images in sets:
             print(*_findings(images), sep="\n")
@@ -56,7 +56,7 @@ def _findings(images: ImageSet) -> list[str]:
 
 
 def _prepare(name: str, root: Path | None) -> None:
-    with blame("data prepare"):
+    with as_bad_input("data prepare"):
         entry = entry_of(name)
     if all(form_on_disk(split, root) is split.forms[0] for split in entry.splits.values()):
         print(f"{name} is there. `oodcast data check {name}:all` says whether it is whole.")

@@ -6,10 +6,10 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 from typing import Any
 
+from oodcast.harness.api.estimate.arrays import holds_outputs, inputs_of_files
+from oodcast.harness.api.estimate.images import inputs_of_images
+from oodcast.harness.api.estimate.single import chosen_estimators, run_estimators
 from oodcast.harness.errors import BadInput
-from oodcast.harness.estimate.arrays import evidence_of_files, holds_outputs
-from oodcast.harness.estimate.images import evidence_of_images
-from oodcast.harness.estimate.single import chosen_methods, run_estimators
 
 
 def _headline(name: str, found: dict[str, Any]) -> list[str]:
@@ -27,21 +27,23 @@ def _headline(name: str, found: dict[str, Any]) -> list[str]:
 
 def main(arguments: Namespace) -> int:
     with redirect_stdout(sys.stderr):  # A user's own code may print, and standard output may be JSON.
-        methods = chosen_methods(arguments.estimator, arguments.backbone)
+        chosen = chosen_estimators(arguments.estimator, arguments.backbone)
         kinds = {holds_outputs(each) for each in (arguments.source, arguments.target, arguments.train) if each}
         has_model = bool(arguments.model or arguments.checkpoint)
         if kinds != {not has_model}:
             raise BadInput("give images with --model, or .npz files of logits without it, for all the sets alike")
         if has_model:
-            evidence = evidence_of_images(arguments)
+            inputs = inputs_of_images(arguments)
         else:
-            evidence = evidence_of_files(arguments.source, arguments.target, arguments.train)
-        answer = run_estimators(evidence, methods, asked=arguments.estimator, meta_sets=arguments.meta_sets)
+            inputs = inputs_of_files(arguments.source, arguments.target, arguments.train)
+        answer = run_estimators(inputs, chosen, asked=arguments.estimator, meta_sets=arguments.meta_sets)
     if arguments.json:
         print(json.dumps(answer))
         return 0
     best, estimates = answer["recommended"], answer["estimates"]
-    accuracy = (evidence.source.logits.argmax(1) == evidence.labels).double().mean()
+    accuracy = (
+        (inputs.model.given["source"].logits.argmax(1) == inputs.model.sets.labels(inputs.source)).double().mean()
+    )
     print(*_headline(best, estimates[best]), f"On the source it is {accuracy:.1%}.\n", sep="\n")
     print(*(f"{name:18}{each['accuracy']:7.1%}" for name, each in estimates.items()), sep="\n")
     for reason in dict.fromkeys(answer["skipped"].values()):

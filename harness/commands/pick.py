@@ -3,6 +3,8 @@
 import json
 from argparse import Namespace
 
+import msgspec
+
 from oodcast.harness.errors import BadInput
 from oodcast.harness.reduce.pick import choose
 from oodcast.harness.store.records import read_config
@@ -15,7 +17,7 @@ def main(arguments: Namespace) -> int:
     folder = TrialFolder(run.path / "trials" / row["trial"])
     if not folder.weights.exists():
         raise BadInput(f"{notes[0]} Its weights are gone: delete {folder.path}, and run with store.weights=true")
-    config = read_config(folder.training)
+    config = msgspec.to_builtins(read_config(folder.training))
     if arguments.json:
         print(json.dumps({"trial": row["trial"], "weights": str(folder.weights), "notes": notes, **config}))
         return 0

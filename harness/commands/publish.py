@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from oodcast.harness.code import digest
 from oodcast.harness.errors import BadInput, WorkFailed, describe
-from oodcast.harness.reduce.run import reduce_run
+from oodcast.harness.report.files import reduce_run
 from oodcast.harness.store.files import read_json, write_json
 from oodcast.harness.store.results import Results
 from oodcast.harness.store.run import Run
@@ -27,7 +27,7 @@ def main(arguments: Namespace) -> int:
     if os.environ.get("WANDB_MODE") == "disabled":
         raise BadInput("WANDB_MODE is disabled, so nothing can be published")
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    tables = reduce_run(run).tables
+    tables = reduce_run(run)[0].tables
     (run.path / "wandb").mkdir(exist_ok=True)
     with FileLock(run.path / "wandb" / "publish.lock"):
         try:
@@ -38,12 +38,12 @@ def main(arguments: Namespace) -> int:
 
 
 def _publish(run: Run, tables: Results, arguments: Namespace) -> None:
-    from oodcast.harness.publish.runs import Publisher, trial_records
+    from oodcast.harness.report.wandb_runs import Publisher, trial_records
 
     # What has been sent to each place, so that a later command sends only what changed.
     ledger_file = run.path / "wandb" / "published.json"
     group = f"{re.sub(r'[^A-Za-z0-9_-]', '_', tables.name)[:40]}-{uuid.uuid4().hex[:8]}"
-    ledger: dict[str, Any] = read_json(ledger_file) if ledger_file.exists() else {"group": group}
+    ledger: dict[str, Any] = read_json(ledger_file, dict[str, Any]) if ledger_file.exists() else {"group": group}
     write_json(ledger_file, ledger)
     offline = arguments.offline or os.environ.get("WANDB_MODE") in ("offline", "dryrun")
     project = arguments.project or os.environ.get("WANDB_PROJECT", "oodcast")
@@ -77,7 +77,7 @@ def _publish(run: Run, tables: Results, arguments: Namespace) -> None:
         print(f"Nothing was sent. To send it: wandb sync {run.path}/wandb/offline-run-*")
         print("The Report needs the service: publish without --offline for that.")
         return
-    from oodcast.harness.publish.report import save_report
+    from oodcast.harness.report.wandb_report import save_report
 
     identity, address = save_report(publisher, tables, sent.get("report", ""))
     note("report", identity)

@@ -5,26 +5,24 @@ from argparse import Namespace
 from pathlib import Path
 
 from oodcast.harness.errors import BadInput
-from oodcast.harness.launch.status import failure_lines
 from oodcast.harness.reduce.merge import merged, renamed, selected
-from oodcast.harness.reduce.run import Reduced, read_run, reduce_run, with_statistics
-from oodcast.harness.report.files import write_report
+from oodcast.harness.reduce.run import Reduced, read_run, with_statistics
+from oodcast.harness.report.files import reduce_run, write_report
 from oodcast.harness.report.terminal import show
 from oodcast.harness.report.view import counts_line
 from oodcast.harness.report.views import VIEWS
-from oodcast.harness.store.results import Results, load_results, save_results
+from oodcast.harness.status.trials import failure_lines
+from oodcast.harness.store.results import Results, load_results
 from oodcast.harness.store.run import Run
 
 
-def reduce_and_show(run: Run, *, pdf: bool = False) -> Reduced:
-    reduced = reduce_run(run, pdf=pdf)
+def show_reduced(run: Run, reduced: Reduced, page: Path) -> None:
     _show(reduced.tables)
-    for line in failure_lines(run, reduced.status):
-        print(line, file=sys.stderr)
     for damage in reduced.damaged:
         print(f"{damage}. It is set aside, and the same `oodcast run` does its work again.", file=sys.stderr)
-    print(f"Report: {run.report}")
-    return reduced
+    for line in failure_lines(run, reduced.status):
+        print(line, file=sys.stderr)
+    print(f"Report: {page}")
 
 
 def tables_of(folder: Path) -> Results:
@@ -39,7 +37,9 @@ def main(arguments: Namespace) -> int:
     if changed and out.path in (arguments.folder, *arguments.others):
         raise BadInput("a merge or a selection needs --out, a folder of its own")
     if out.path == arguments.folder and not _holds_results_alone(out):
-        return int(bool(reduce_and_show(out, pdf=arguments.pdf).damaged))
+        reduced, page = reduce_run(out, pdf=arguments.pdf)
+        show_reduced(out, reduced, page)
+        return int(bool(reduced.damaged))
     if out.plan_file.exists():
         raise BadInput(f"--out: {out.path} is a run folder, whose own tables would be lost")
     if _holds_results_alone(out):
@@ -49,10 +49,9 @@ def main(arguments: Namespace) -> int:
     tables = merged({str(folder): tables_of(folder) for folder in (arguments.folder, *arguments.others)})
     tables = selected(selected(tables, "estimator", arguments.estimator), "target", arguments.target)
     tables = with_statistics(renamed(tables, arguments.rename))
-    save_results(out.results, tables, {})
-    write_report(out.path, tables, pdf=arguments.pdf)
+    page = write_report(out.path, tables, {}, pdf=arguments.pdf)
     _show(tables)
-    print(f"Report: {out.report}")
+    print(f"Report: {page}")
     return 0
 
 

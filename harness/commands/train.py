@@ -14,9 +14,9 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from oodcast.harness.errors import BadInput
-from oodcast.harness.plan.compose import RunConfig, built_in, key_errors
-from oodcast.harness.plan.schema import SweepConfig, setting
-from oodcast.harness.store.run import Run, save_plan
+from oodcast.harness.plan.compose import built_in, composed, key_errors
+from oodcast.harness.spec.settings import ClusterConfig, SweepConfig, setting
+from oodcast.harness.store.run import Run
 
 
 @dataclass(kw_only=True)
@@ -34,34 +34,42 @@ def train(config: DictConfig) -> float:
     from submitit import JobEnvironment
 
     from oodcast.harness.launch.rendezvous import join_ranks
+    from oodcast.harness.launch.snapshot import from_snapshot, read_code, take_snapshot
+    from oodcast.harness.launch.work import work_on
     from oodcast.harness.plan.build import make_plan
+    from oodcast.harness.runtime.context import Context
+    from oodcast.harness.runtime.ranks import Ranks, pick_device
     from oodcast.harness.store.labels import save_labels
     from oodcast.harness.store.records import read_summary
-    from oodcast.harness.train.context import Context
-    from oodcast.harness.train.ranks import Ranks, pick_device
-    from oodcast.harness.train.work import work_on
 
     settings = OmegaConf.masked_copy(config, [str(key) for key in config if key not in ("seed", "out")])
-    with key_errors():
-        sweep = OmegaConf.merge(OmegaConf.structured(RunConfig), OmegaConf.to_container(settings))
-    assert isinstance(sweep, DictConfig)
+    sweep = composed(OmegaConf.to_container(settings))
     if sweep.search != OmegaConf.structured(SweepConfig).search or config.seed < 0:
         raise BadInput("`oodcast train` takes a seed of 0 or more and no search settings: use -m, or `oodcast run`")
-    plan, loader = make_plan("train", sweep, seeds=[config.seed])
+    home = Path(HydraConfig.get().runtime.output_dir)
+    run = Run(Path(config.out).resolve() if config.out else home)
+    plan, loader = make_plan("train", sweep, run, seeds=[config.seed])
     if len(plan.trials) > 1:
         raise BadInput("data.holdout: name the domain that this trial leaves out")
     (trial,) = plan.trials
-    home = Path(HydraConfig.get().runtime.output_dir)
-    run = Run(Path(config.out).resolve() if config.out else home)
     ranks = join_ranks(JobEnvironment(), home) if "SUBMITIT_EXECUTOR" in os.environ else Ranks(pick_device(0))
     try:
         if ranks.leads and not run.plan_file.exists():
             run.check_usable()
-            save_plan(run.plan_file, plan)
-        ranks.decide(lambda: save_labels(run, loader.sets.values()))
-        if not ranks.decide(lambda: run.is_done(plan, trial)):
-            work_on(Context(run=run, plan=plan, ranks=ranks, read_images=lambda name: loader.sets[name].images), trial)
-        summary = ranks.decide(lambda: read_summary(run.trial(trial).training))
+            run.save(plan, ClusterConfig())
+        ranks.on_rank_zero(lambda: save_labels(run, loader.sets.values()))
+        if not ranks.on_rank_zero(lambda: run.is_done(plan, trial)):
+            snapshot = ranks.on_rank_zero(lambda: take_snapshot(run, read_code(plan)))
+            work_on(
+                Context(
+                    run=run,
+                    plan=from_snapshot(plan, snapshot),
+                    ranks=ranks,
+                    read_images=lambda name: loader.sets[name].images,
+                ),
+                trial,
+            )
+        summary = ranks.on_rank_zero(lambda: read_summary(run.trial(trial).training))
     except Exception:
         if ranks.size > 1:
             # Hydra's launcher keeps the error to itself and reads rank 0's result alone. Once it has saved this

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from rich.filesize import decimal
 
 from oodcast.harness.code import digest
-from oodcast.harness.plan.model import Plan, Trial
+from oodcast.harness.spec.plan import Plan, Trial
+from oodcast.harness.spec.settings import ClusterConfig
 from oodcast.harness.store.files import read_json
 from oodcast.harness.store.run import Run
 
@@ -26,39 +27,39 @@ def costs_file(run: Run) -> Path:
     return run.path / "pilot" / "costs.json"
 
 
-def cost_key(plan: Plan, trial: Trial) -> str:
+def cost_key(plan: Plan, cluster: ClusterConfig, trial: Trial) -> str:
     """Trials with one key cost the same for each step."""
     recipe = plan.recipe(trial)
-    label, ranks = plan.setups[trial.setup].label, plan.cluster["nodes"] * plan.tasks_per_node
+    label, ranks = plan.setups[trial.setup].label, cluster.ranks
     return digest(label, plan.request(trial), ranks, recipe.batch_size, recipe.precision, recipe.freeze_backbone)
 
 
-def _measured(run: Run, plan: Plan, trials: list[Trial]) -> list[tuple[Trial, Cost, float]]:
+def _measured(run: Run, plan: Plan, cluster: ClusterConfig, trials: list[Trial]) -> list[tuple[Trial, Cost, float]]:
     """Each trial with its cost and its seconds, or nothing unless a pilot has covered them all."""
-    costs = read_json(costs_file(run)) if costs_file(run).exists() else {}
+    costs = read_json(costs_file(run), dict[str, Cost]) if costs_file(run).exists() else {}
     found = []
     for trial in trials if costs else []:
-        if (key := cost_key(plan, trial)) not in costs:
+        if (key := cost_key(plan, cluster, trial)) not in costs:
             return []
-        cost, steps = Cost(*costs[key]), plan.recipe(trial).steps_on(plan.suite(trial).train.images)
+        cost, steps = costs[key], plan.recipe(trial).steps_on(plan.suite(trial).train.images)
         found.append((trial, cost, cost.step_seconds * steps + cost.other_seconds))
     return found
 
 
-def pack_size(run: Run, plan: Plan) -> int | None:
+def pack_size(run: Run, plan: Plan, cluster: ClusterConfig) -> int | None:
     """The setting, or else as many trials as the pilot says fit in the time limit."""
-    if plan.cluster["pack_size"] or not (measured := _measured(run, plan, plan.trials)):
-        return plan.cluster["pack_size"]  # type: ignore[no-any-return]
+    if cluster.pack_size or not (measured := _measured(run, plan, cluster, plan.trials)):
+        return cluster.pack_size
     mean = sum(seconds for *_, seconds in measured) / len(measured)
-    return max(1, int(FILL * 60 * plan.cluster["timeout_min"] / mean))
+    return max(1, int(FILL * 60 * cluster.timeout_min / mean))
 
 
-def projection(run: Run, plan: Plan, trials: list[Trial]) -> list[str]:
-    measured, lines = _measured(run, plan, trials), []
+def projection(run: Run, plan: Plan, cluster: ClusterConfig, trials: list[Trial]) -> list[str]:
+    measured, lines = _measured(run, plan, cluster, trials), []
     for label in dict.fromkeys(plan.setups[trial.setup].label for trial, *_ in measured):
         own = [(cost, seconds) for trial, cost, seconds in measured if plan.setups[trial.setup].label == label]
         mean, peak = sum(seconds for _, seconds in own) / len(own), max(cost.peak_bytes for cost, _ in own)
         lines.append(f"{label}: {mean:,.1f} s a trial on {own[0][0].device}, and {decimal(peak)} of memory a rank")
-    hours = sum(seconds for *_, seconds in measured) * plan.cluster["nodes"] * plan.tasks_per_node / 3600
+    hours = sum(seconds for *_, seconds in measured) * cluster.ranks / 3600
     unit = "CPU" if all(cost.device == "cpu" for _, cost, _ in measured) else "GPU"
     return [*lines, f"Projected: {hours:,.2f} {unit}-hours for {len(trials):,} trials, if none is pruned"]

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, NoReturn
 
 from submitit import JobEnvironment
 
-from oodcast.harness.errors import describe
-from oodcast.harness.launch.launches import Failure, Launch
+from oodcast.harness.errors import DEVICE_ERROR, describe
 from oodcast.harness.launch.snapshot import from_snapshot
-from oodcast.harness.plan.model import Trial
-from oodcast.harness.train.stop import Interrupted, Stop
+from oodcast.harness.runtime.stop import Interrupted, Stop
+from oodcast.harness.spec.plan import Trial
+from oodcast.harness.status.launches import Failure, Launch
 
 if TYPE_CHECKING:
-    from oodcast.harness.train.context import Context
+    from oodcast.harness.runtime.context import Context
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,6 @@ def run_pack(order: Order) -> None:
     Job(order).run()
 
 
-def signal_delay(cluster: dict[str, int]) -> int:
-    """Seconds of warning before the time limit. Slurm's signal can be a minute early, so leave time to work."""
-    return min(cluster["signal_delay_s"], cluster["timeout_min"] * 60 // 4)
-
-
 class Job:
     def __init__(self, order: Order) -> None:
         self.order, self.launch = order, Launch(order.launch)
@@ -54,7 +49,6 @@ class Job:
             signal.signal(number, self._on_signal)
         by_id = {trial.id: trial for trial in self.launch.plan.trials}
         self.trials = [by_id[name] for name in order.trials]
-        self.on_slurm = self.launch.claim["kind"] == "slurm"
         self.watcher = threading.Thread(target=self._watch, daemon=True)
         self.watcher.start()
 
@@ -62,24 +56,21 @@ class Job:
         threads = str(self.order.threads or os.environ.get("SLURM_CPUS_PER_TASK") or 1)
         os.environ.update(OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads, OPENBLAS_NUM_THREADS=threads)
         from oodcast.harness.launch.rendezvous import join_ranks
-        from oodcast.harness.store.tensors import cached_images
-        from oodcast.harness.train.context import Context
+        from oodcast.harness.runtime.context import Context
 
         run, plan = self.launch.run, from_snapshot(self.launch.plan, self.order.snapshot)
         ranks = join_ranks(self.environment, self.launch.path)
         print(f"rank {ranks.rank} of {ranks.size} on {ranks.device}, {threads} threads", flush=True)
-        return Context(
-            run=run, plan=plan, ranks=ranks, read_images=partial(cached_images, run.cache(plan.store)), stop=self.stop
-        )
+        return Context(run=run, plan=plan, ranks=ranks, stop=self.stop, fast_gpu=self.launch.claim.cluster.fast_gpu)
 
     def run(self) -> None:
         context = self.open_context()
-        from oodcast.harness.train.work import work_on
+        from oodcast.harness.launch.work import work_on
 
         failed = False
         for trial in self.trials:
             try:
-                if context.ranks.decide(partial(self.launch.is_open, trial)):
+                if context.ranks.on_rank_zero(partial(self.launch.is_open, trial)):
                     print(f"trial {trial.id} starts", flush=True)
                     work_on(context, trial)
             except (Exception, SystemExit, Interrupted) as error:
@@ -89,7 +80,7 @@ class Job:
                 failed = True
                 self._fail(trial, describe(error), traceback.format_exc())
                 # The other ranks may be waiting for this one, and a CUDA error spoils the whole process.
-                if context.ranks.size > 1 or "CUDA error" in str(error):
+                if context.ranks.size > 1 or DEVICE_ERROR.search(describe(error)):
                     self._leave(1, requeue=any(map(self.launch.is_open, self.trials)))
         context.ranks.gather(None)
         self._leave(int(failed), requeue=False)
@@ -107,14 +98,14 @@ class Job:
         """End the job when it is asked to, or when the command that runs it locally is gone."""
         while not self.stop.asked:
             time.sleep(0.1)
-            if not self.on_slurm and self.launch.owner.process() is None:
+            if not self.launch.on_slurm and self.launch.claim.owner.process() is None:
                 os._exit(1)
-        cluster = self.launch.plan.cluster
-        self.stop.unsaved_work.acquire(timeout=max(5, signal_delay(cluster) / 2))
+        cluster = self.launch.claim.cluster
+        self.stop.unsaved_work.acquire(timeout=max(5, cluster.signal_delay / 2))
         # With SIGTERM the job is being cancelled, or Slurm requeues it by itself.
         if self.signals != {signal.SIGUSR2} or self.environment.global_rank:
             self._leave(0, requeue=False)
-        limit = cluster["timeout_min"] * 60 - signal_delay(cluster)
+        limit = cluster.timeout_min * 60 - cluster.signal_delay
         if not self.stop.progressed and time.monotonic() - self.started > max(limit - 90, limit / 4):
             for trial in [trial for trial in self.trials if self.launch.is_open(trial)][:1]:
                 self._fail(trial, "the time limit came before any work could be saved: raise cluster.timeout_min")
@@ -124,7 +115,7 @@ class Job:
         """End at once, with no wait for threads, other ranks or a result that nobody reads."""
         with suppress(OSError):
             sys.stdout.flush()
-        if requeue and self.on_slurm:
+        if requeue and self.launch.on_slurm:
             # The batch script does it, because a job in a container has no scontrol.
             with suppress(OSError):
                 (self.launch.path / f"requeue-{os.environ['SLURM_JOB_ID']}").write_text(self.environment.job_id)

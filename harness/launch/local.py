@@ -14,10 +14,11 @@ from submitit.core.utils import environment_variables
 
 from oodcast.harness.errors import BadInput
 from oodcast.harness.launch.job import Order, run_pack
-from oodcast.harness.launch.launches import Failure, Launch
-from oodcast.harness.launch.packs import deal
+from oodcast.harness.launch.packs import split_into_packs
 from oodcast.harness.launch.snapshot import job_environment
-from oodcast.harness.plan.model import Plan, Trial
+from oodcast.harness.spec.plan import Plan, Trial
+from oodcast.harness.spec.settings import ClusterConfig
+from oodcast.harness.status.launches import Failure, Launch
 
 NO_LIMIT_MINUTES = 10**7
 
@@ -32,27 +33,27 @@ class Machine:
     """As CUDA_VISIBLE_DEVICES names them."""
 
 
-def share_machine(plan: Plan) -> Machine:
+def share_machine(plan: Plan, cluster: ClusterConfig) -> Machine:
     """The thread count follows from the whole plan and not from what is left, since it affects rounding."""
     import torch
     from joblib import cpu_count  # It knows of CPU affinity and of a container's quota.
 
-    cluster, ranks, cores = plan.cluster, plan.tasks_per_node, cpu_count()
-    count = 0 if cluster["gpus_per_node"] == 0 else torch.cuda.device_count()
+    ranks, cores = cluster.ranks_per_node, cpu_count()
+    count = 0 if cluster.gpus_per_node == 0 else torch.cuda.device_count()
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[:count]
-    if (cluster["gpus_per_node"] or 0) > count or 0 < count < ranks:
-        raise BadInput(f"cluster: a trial would take {cluster['gpus_per_node'] or ranks} GPUs, and there are {count}")
-    room = min(cores // (ranks * (cluster["cpus_per_task"] or 1)), count // ranks if gpus else cores)
-    slots = max(1, min(room, cluster["array_parallelism"], len(plan.trials)))
-    return Machine(slots, cluster["cpus_per_task"] or max(1, cores // (slots * ranks)), gpus)
+    if (cluster.gpus_per_node or 0) > count or 0 < count < ranks:
+        raise BadInput(f"cluster: a trial would take {cluster.gpus_per_node or ranks} GPUs, and there are {count}")
+    room = min(cores // (ranks * (cluster.cpus_per_task or 1)), count // ranks if gpus else cores)
+    slots = max(1, min(room, cluster.array_parallelism, len(plan.trials)))
+    return Machine(slots, cluster.cpus_per_task or max(1, cores // (slots * ranks)), gpus)
 
 
 class LocalJobs:
     """One job for each slot. A job that dies costs the trial that it was on, and the rest of its pack starts again."""
 
     def __init__(self, launch: Launch, trials: list[Trial], snapshot: Path) -> None:
-        self.launch, self.snapshot, self.machine = launch, snapshot, share_machine(launch.plan)
-        self.packs = deal(launch.plan, trials, self.machine.slots)
+        self.launch, self.snapshot, self.machine = launch, snapshot, share_machine(launch.plan, launch.claim.cluster)
+        self.packs = split_into_packs(launch.plan, trials, self.machine.slots)
         self.jobs: dict[int, submitit.Job[Any]] = {}
         self.failures_at_start: dict[int, int] = {}
         self.tasks_seen: dict[int, int] = {}
@@ -91,7 +92,7 @@ class LocalJobs:
             _kill(job)
 
     def _submit(self, slot: int) -> None:
-        ranks = self.launch.plan.tasks_per_node
+        ranks = self.launch.claim.cluster.ranks_per_node
         executor = submitit.LocalExecutor(self.launch.logs)
         executor.update_parameters(timeout_min=NO_LIMIT_MINUTES, tasks_per_node=ranks, stderr_to_stdout=True)
         gpus = self.machine.gpus[slot * ranks : (slot + 1) * ranks]

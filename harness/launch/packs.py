@@ -2,13 +2,13 @@
 
 import heapq
 
-from oodcast.harness.plan.model import Plan, Trial
+from oodcast.harness.spec.plan import Plan, Trial
 
 STEP_IMAGES = 8
 """A step's fixed cost, in images."""
 
 
-def deal(plan: Plan, trials: list[Trial], count: int) -> list[list[Trial]]:
+def split_into_packs(plan: Plan, trials: list[Trial], count: int) -> list[list[Trial]]:
     """Packs of much the same cost, each in the order given.
 
     The costs of different nets are not known, so each net's trials are shared out on their own: the longest first,

@@ -10,8 +10,8 @@ import torch.distributed as dist
 from submitit import JobEnvironment
 from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
+from oodcast.harness.runtime.ranks import Ranks, pick_device
 from oodcast.harness.store.files import read_json, write_json
-from oodcast.harness.train.ranks import Ranks, pick_device
 
 MEETING = timedelta(minutes=10)
 PATIENCE = timedelta(hours=12)
@@ -37,7 +37,7 @@ def join_ranks(job: JobEnvironment, folder: Path) -> Ranks:
         deadline = time.monotonic() + MEETING.total_seconds()
         while note not in folder.iterdir() and time.monotonic() < deadline:  # NFS remembers a missing name
             time.sleep(0.05)
-        host, port = read_json(note)
+        host, port = read_json(note, tuple[str, int])
         store = TCPStore(host, port, ranks.size, False, MEETING)
     backend = "nccl" if ranks.device.type == "cuda" else "gloo"
     dist.init_process_group(backend, store=store, rank=ranks.rank, world_size=ranks.size, timeout=PATIENCE)

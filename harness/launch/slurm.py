@@ -13,12 +13,13 @@ import submitit
 from submitit.core.utils import FailedJobError
 
 from oodcast.harness.errors import BadInput, WorkFailed
-from oodcast.harness.launch.job import Order, run_pack, signal_delay
-from oodcast.harness.launch.launches import Launch
-from oodcast.harness.launch.packs import deal
-from oodcast.harness.launch.queue import slurm_command
+from oodcast.harness.launch.job import Order, run_pack
+from oodcast.harness.launch.packs import split_into_packs
 from oodcast.harness.launch.snapshot import job_environment
-from oodcast.harness.plan.model import Plan, Trial
+from oodcast.harness.spec.plan import Trial
+from oodcast.harness.spec.settings import ClusterConfig
+from oodcast.harness.status.launches import Launch
+from oodcast.harness.status.queue import slurm_command
 from oodcast.harness.store.run import Run
 
 PLACEMENT = ("partition", "qos", "account", "comment", "constraint", "exclude")
@@ -26,24 +27,23 @@ GPU_KEYS = ("gpus_per_node", "gpus_per_task", "gres")
 TOO_MANY = re.compile(r"MaxSubmit|job submit limit|Invalid job array specification", re.IGNORECASE)
 
 
-def resources(plan: Plan) -> dict[str, Any]:
+def resources(cluster: ClusterConfig) -> dict[str, Any]:
     """What each job asks for, in sbatch's terms. Unless told, a task gets a GPU if the partition has any."""
-    cluster = plan.cluster
     names = (*PLACEMENT, *GPU_KEYS, "nodes", "cpus_per_task", "cpus_per_gpu", "mem_per_gpu", "mem_per_cpu")
-    asked = {name: cluster[name] for name in names if cluster[name]}
-    told = any(cluster[key] is not None for key in GPU_KEYS) or re.search(
-        "gpu|gres", str(cluster["additional_parameters"])
+    asked = {name: getattr(cluster, name) for name in names if getattr(cluster, name)}
+    told = any(getattr(cluster, key) is not None for key in GPU_KEYS) or re.search(
+        "gpu|gres", str(cluster.additional_parameters)
     )
-    if not told and _has_gpus(cluster["partition"]):
-        asked["gpus_per_node"] = plan.tasks_per_node
-    if cluster["mem_gb"]:
-        asked["mem"] = f"{cluster['mem_gb']}GB"
-    return asked | {"ntasks_per_node": plan.tasks_per_node, "time": cluster["timeout_min"]}
+    if not told and _has_gpus(cluster.partition):
+        asked["gpus_per_node"] = cluster.ranks_per_node
+    if cluster.mem_gb:
+        asked["mem"] = f"{cluster.mem_gb}GB"
+    return asked | {"ntasks_per_node": cluster.ranks_per_node, "time": cluster.timeout_min}
 
 
-def job_count(plan: Plan, trials: int, pack_size: int | None) -> int:
+def job_count(cluster: ClusterConfig, trials: int, pack_size: int | None) -> int:
     """Without a pack size, as many jobs as may run at once: more would only wait, and start up again."""
-    count = math.ceil(trials / pack_size) if pack_size else min(trials, plan.cluster["array_parallelism"])
+    count = math.ceil(trials / pack_size) if pack_size else min(trials, cluster.array_parallelism)
     limits = dict(re.findall(r"^(MaxArraySize|MaxJobCount)\s*=\s*(\d+)", _ask("scontrol", "show", "config"), re.M))
     if limits:
         count = min(count, max(1, int(limits["MaxArraySize"])), max(1, int(limits["MaxJobCount"]) // 2))
@@ -72,10 +72,10 @@ def submit(launch: Launch, trials: list[Trial], snapshot: Path, count: int) -> l
     Limits on queued jobs can sit on the user, the account or the QOS, and only sbatch knows them all. So a
     refused array is tried again with fewer and longer packs.
     """
-    plan, notes = launch.plan, []
-    executor = executor_for(launch, snapshot, resources(plan))
+    cluster, notes = launch.claim.cluster, []
+    executor = executor_for(launch, snapshot, resources(cluster))
     while True:
-        packs = deal(launch.plan, trials, count)
+        packs = split_into_packs(launch.plan, trials, count)
         try:
             jobs = executor.map_array(run_pack, [Order(launch.path, snapshot, [t.id for t in pack]) for pack in packs])
             break
@@ -89,13 +89,13 @@ def submit(launch: Launch, trials: list[Trial], snapshot: Path, count: int) -> l
             count = max(1, count * 2 // 3)
             notes = [f"The site's limit on queued jobs made the packs longer: there are {count}."]
     launch.save_packs({job.job_id: pack for job, pack in zip(jobs, packs, strict=True)})
-    placement = {name: plan.cluster[name] for name in PLACEMENT if plan.cluster[name]}
+    placement = {name: getattr(cluster, name) for name in PLACEMENT if getattr(cluster, name)}
     after = f"afterany:{jobs[0].job_id.partition('_')[0]}"
     try:
         executor_for(
             launch,
             snapshot,
-            placement | {"time": min(60, plan.cluster["timeout_min"]), "dependency": after},
+            placement | {"time": min(60, cluster.timeout_min), "dependency": after},
             reducer=True,
         ).submit(reduce_job, launch.run)
     except FailedJobError as error:
@@ -108,38 +108,38 @@ def submit(launch: Launch, trials: list[Trial], snapshot: Path, count: int) -> l
 def executor_for(
     launch: Launch, snapshot: Path, asked: dict[str, Any], *, reducer: bool = False
 ) -> submitit.SlurmExecutor:
-    cluster = launch.plan.cluster
+    cluster = launch.claim.cluster
     logging.getLogger("submitit").setLevel(logging.ERROR)
     # Set after the user's lines, which may load modules that change PYTHONPATH.
     exports = [f"export {key}={shlex.quote(value)}" for key, value in job_environment(snapshot, "").items()]
     exports[0] += "${PYTHONPATH:+:$PYTHONPATH}"
     if asked.get("cpus_per_task"):  # Since Slurm 22.05, srun does not take this over from sbatch.
         exports.append(f"export SRUN_CPUS_PER_TASK={asked['cpus_per_task']}")
-    extra = cluster["additional_parameters"]
+    extra = cluster.additional_parameters
     if reducer:
         extra = {key: value for key, value in extra.items() if not re.search("gpu|gres|task|nodes|dependency", key)}
-    executor = submitit.SlurmExecutor(launch.logs, python=cluster["python"])
+    executor = submitit.SlurmExecutor(launch.logs, python=cluster.python)
     executor.update_parameters(
         **asked,
-        job_name=launch.claim["job_name"],
-        array_parallelism=cluster["array_parallelism"],
-        signal_delay_s=signal_delay(cluster),
+        job_name=launch.claim.job_name,
+        array_parallelism=cluster.array_parallelism,
+        signal_delay_s=cluster.signal_delay,
         stderr_to_stdout=True,
-        setup=[*(cluster["setup"] or []), *exports],
+        setup=[*(cluster.setup or []), *exports],
         teardown=[
             "status=$?",
             f"note={shlex.quote(str(launch.path))}/requeue-$SLURM_JOB_ID",
             'if [ -f "$note" ]; then job=$(cat "$note"); rm "$note"; scontrol requeue "$job"; fi',
             "exit $status",
         ],
-        srun_args=["--kill-on-bad-exit=1", *cluster["srun_args"]],
+        srun_args=["--kill-on-bad-exit=1", *(cluster.srun_args or [])],
         additional_parameters={"requeue": True} | extra,
     )
     return executor
 
 
 def reduce_job(run: Run) -> None:
-    from oodcast.harness.reduce.run import reduce_run
+    from oodcast.harness.report.files import reduce_run
 
     reduce_run(run)
 

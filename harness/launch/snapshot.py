@@ -15,7 +15,7 @@ from oodcast.harness.code import (
     split_reference,
     user_files,
 )
-from oodcast.harness.plan.model import Plan
+from oodcast.harness.spec.plan import Plan
 from oodcast.harness.store.run import Run
 
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
@@ -34,8 +34,7 @@ def read_code(plan: Plan) -> dict[Path, bytes]:
     references = [setup.model.name for setup in plan.setups] + [
         info.reference for info in plan.estimators if info.runnable
     ]
-    # A model's file may be on a co-author's machine alone. Scoring stored logits does without it.
-    for reference in (each for each in references if is_user_code(each) and split_reference(each)[0].is_file()):
+    for reference in filter(is_user_code, references):
         file, _ = split_reference(reference)
         places |= {_copy_of(reference).parent / each.relative_to(file.parent): each for each in user_files(file)}
     return {place: source(file) for place, file in sorted(places.items())}

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from oodcast.harness.launch import slurm
 from oodcast.harness.launch.costs import pack_size
-from oodcast.harness.launch.launches import Launch, claim
 from oodcast.harness.launch.local import LocalJobs
-from oodcast.harness.launch.status import Status, read_status
-from oodcast.harness.plan.model import Plan, Trial
 from oodcast.harness.report.terminal import ProgressDisplay
+from oodcast.harness.spec.plan import Plan, Trial
+from oodcast.harness.spec.settings import ClusterConfig
+from oodcast.harness.status.launches import Launch, claim
+from oodcast.harness.status.trials import Status, read_status
 from oodcast.harness.store.run import Run
 
 
@@ -22,21 +23,25 @@ def left_to_start(status: Status, trials: list[Trial]) -> list[Trial]:
     return sorted(left, key=lambda trial: trial.id in tried)
 
 
-def claim_what_is_left(run: Run, plan: Plan, trials: list[Trial]) -> tuple[Launch | None, list[Trial]]:
+def claim_what_is_left(
+    run: Run, plan: Plan, cluster: ClusterConfig, trials: list[Trial], command: str = "run"
+) -> tuple[Launch | None, list[Trial]]:
     while True:
         status = read_status(run, plan)
         if not (left := left_to_start(status, trials)):
             return None, []
-        if launch := claim(run, plan, left, status.launches):
+        if launch := claim(run, plan, cluster, left, status.launches, command):
             return launch, left
 
 
 def start(launch: Launch, trials: list[Trial], snapshot: Path) -> None:
     """Queue the jobs under Slurm, or run them here to their end."""
-    run, plan = launch.run, launch.plan
+    run, plan, cluster = launch.run, launch.plan, launch.claim.cluster
     try:
-        if plan.cluster["kind"] == "slurm":
-            notes = slurm.submit(launch, trials, snapshot, slurm.job_count(plan, len(trials), pack_size(run, plan)))
+        if cluster.kind == "slurm":
+            notes = slurm.submit(
+                launch, trials, snapshot, slurm.job_count(cluster, len(trials), pack_size(run, plan, cluster))
+            )
             print(
                 f"Submitted {len(trials):,} trials in {len(launch.packs()):,} jobs.",
                 *notes,

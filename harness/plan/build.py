@@ -1,91 +1,82 @@
 """Making the plan. All that can be wrong with a sweep should show here, before anything is written."""
 
-import copy
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from omegaconf import DictConfig
 
-from oodcast.harness.code import digest, package_version
 from oodcast.harness.errors import BadInput
 from oodcast.harness.plan.checks import check_plan
-from oodcast.harness.plan.compose import axis_key, checked, flatten
+from oodcast.harness.plan.compose import checked
 from oodcast.harness.plan.data import SuiteLoader
-from oodcast.harness.plan.estimators import describe_estimators, prepare_estimators, scoring_version
+from oodcast.harness.plan.estimators import as_of_now, describe_estimators, prepare_estimators
 from oodcast.harness.plan.final import finalists, follow_up
-from oodcast.harness.plan.model import VARIANT, Plan, Setup, Suite, Trial, recipe_of
+from oodcast.harness.plan.inherit import current_plan
 from oodcast.harness.plan.paths import absolute, absolute_data
-from oodcast.harness.plan.schema import DataConfig, ModelConfig
 from oodcast.harness.plan.search import search_points
-from oodcast.harness.plan.setups import describe_setup, setup_version
+from oodcast.harness.plan.setups import describe_setup
+from oodcast.harness.spec.ids import search_key, setup_key, trial_key, with_requests
+from oodcast.harness.spec.plan import VARIANT, Inherited, Plan, Setup, Suite, Trial, data_label, recipe_of
+from oodcast.harness.spec.settings import DataConfig, SweepConfig, with_settings
 from oodcast.harness.store.run import Run
-
-TRAINING_CODE = (
-    "models/*.py",
-    *(f"datasets/{name}.py" for name in ("augment", "mixing", "randaugment")),
-    *(f"harness/train/{name}.py" for name in ("batches", "inplace", "nets", "optimizer", "ranks", "replay", "trainer")),
-)
 
 
 def make_plan(
     name: str, composed: DictConfig, run: Run | None = None, *, download: bool = True, seeds: Sequence[int] = ()
 ) -> tuple[Plan, SuiteLoader]:
     """The plan, and the loader that holds its data. What `run` has cached is not decoded again."""
-    sweep = checked(composed)
-    sweep.store.cache = sweep.store.cache and absolute(sweep.store.cache)
-    config = asdict(sweep) | {"data": absolute_data(asdict(sweep.data))}
-    points = search_points(composed, sweep.search)
-    estimators = describe_estimators(sweep.estimators, config)
-    setups = _Setups(config, SuiteLoader(sweep.meta, run.cache(sweep.store) if run else None), download)
+    config, _ = checked(composed)
+    config.store.cache = config.store.cache and absolute(config.store.cache)
+    config.data = absolute_data(config.data)
+    search, earlier = config.search, current_plan(run) if run and run.plan_file.exists() else None
+    inherited = earlier.inherited if earlier else Inherited()
+    points = search_points(composed, search)
+    estimators = describe_estimators(config.estimators, config, inherited)
+    setups = _Setups(config, SuiteLoader(config.meta, run.cache(config.store) if run else None, inherited), download)
     holdouts = [] if "data.holdout" in points[0] else setups.loader.holdouts(data_of(config, points[0]))
-    code = package_version(*TRAINING_CODE)
     trials: dict[str, Trial] = {}
 
     def add(point: dict[str, Any], seed: int, parent: str = "", ending: str = "") -> None:
-        index, version = setups.of(point, ending)
-        recipe = recipe_of(config["train"], point, setups.described[index])
-        key = digest(code, version, recipe, seed, *filter(None, [parent]))
+        index, setup = setups.of(point, ending)
+        key = inherited.stored(trial_key(setup, recipe_of(config.train, point, setups.described[index]), seed, parent))
         trial = Trial(id=key, setup=index, seed=seed, settings=point, parent=parent)
         if setups.described[trials.setdefault(key, trial).setup] != setups.described[index]:
             raise BadInput(f"search: {point} and {trials[key].settings} would train the same net")
 
-    def assembled() -> Plan:
-        asha = sweep.search.asha
-        return Plan(
-            name=name,
-            config=config,
-            suites=setups.suites,
-            setups=setups.described,
-            estimators=[],
-            trials=list(trials.values()),
-            requests=[],
-            search=digest(code, vars(asha), config["train"], sorted(points[0])) if asha.metric else "",
-        ).with_estimators(estimators, scoring_version())
-
     # Seed by seed, so that an unfinished sweep already covers its whole grid.
-    for seed in seeds or range(sweep.search.seeds):
-        if sweep.search.resample:
-            points = search_points(composed, replace(sweep.search, sample_seed=sweep.search.sample_seed + seed))
+    for seed in seeds or range(search.seeds):
+        if search.resample:
+            points = search_points(composed, replace(search, sample_seed=search.sample_seed + seed))
         for held_out in [{"data.holdout": domain} for domain in holdouts] or [{}]:
             for point in points:
                 add(point | held_out, seed)
-    plan = assembled()
+    plan = Plan(
+        name=name,
+        config=config,
+        suites=setups.suites,
+        setups=setups.described,
+        estimators=estimators,
+        trials=list(trials.values()),
+        inherited=inherited,
+    )
+    plan = with_requests(replace(plan, search=inherited.stored(search_key(plan)) if search.asha.metric else ""))
     check_plan(plan)
     prepare_estimators(estimators if download else [])
-    if picks := finalists(run, plan) if run else []:
-        for picked in picks:
-            settings, ending = follow_up(plan, picked)
-            add(settings, picked.seed, picked.id, ending)
-        plan = assembled()
-    return plan, setups.loader
+    for picked in finalists(run, plan) if run else []:
+        settings, ending = follow_up(plan, picked)
+        add(settings, picked.seed, picked.id, ending)
+    # Rows that `oodcast score` added stay in the run, until the sweep itself has one of that name.
+    names, rows = {info.name for info in estimators}, earlier.estimators if earlier else []
+    added = [as_of_now(info, inherited) for info in rows if info.added and info.name not in names]
+    return with_requests(replace(plan, trials=list(trials.values()), estimators=estimators + added)), setups.loader
 
 
 class _Setups:
     """The distinct suites and set-ups among the points, each loaded and checked once."""
 
-    def __init__(self, config: dict[str, Any], loader: SuiteLoader, download: bool) -> None:
+    def __init__(self, config: SweepConfig, loader: SuiteLoader, download: bool) -> None:
         self.config, self.loader, self.download = config, loader, download
         self.suites: list[Suite] = []
         self.described: list[Setup] = []
@@ -93,7 +84,7 @@ class _Setups:
         self._known: dict[str, tuple[int, str]] = {}
 
     def of(self, point: dict[str, Any], ending: str) -> tuple[int, str]:
-        """The position and the version of the point's set-up. `ending` goes after its label."""
+        """The position and the hash of the point's set-up. `ending` goes after its label."""
         key = json.dumps([ending, *(item for item in point.items() if not item[0].startswith("train."))])
         if key not in self._known:
             self._known[key] = self._add(point, ending)
@@ -104,35 +95,22 @@ class _Setups:
         index = self._suites.setdefault(repr(data), len(self.suites))
         if index == len(self.suites):
             self.suites.append(self.loader.load(data))
-        suite = self.suites[index]
-        model = ModelConfig(**swept(self.config, "model", point))
+        suite, model = self.suites[index], with_settings(self.config.model, "model", point)
         train = self.loader.sets[suite.train.fingerprint]
         setup = describe_setup(model, data, suite, index, train, download=self.download)
         # A net of another width is another model: its trials must not share a correlation with this one's.
-        axes = [axis_key(key) for kind in ("grid", "random") for key in flatten(self.config["search"][kind])]
+        axes = self.config.search.axes
         names = [point[VARIANT]] if VARIANT in point else []
-        names += [setup.label] if not names or "model.name" in axes else []
-        form = [f"{key.split('.')[-1]}={point[key]}" for key in axes if _changes_the_form(key)]
-        self.described.append(replace(setup, label=" ".join([*names, *form]) + ending))
-        return len(self.described) - 1, setup_version(setup, suite)
+        if not names or "model.name" in axes:
+            names.append(setup.label)
+        name = " ".join([*names, *(f"{key.split('.')[-1]}={point[key]}" for key in axes if _changes_the_form(key))])
+        self.described.append(replace(setup, bracket=name, label=name + data_label(self.config, point) + ending))
+        return len(self.described) - 1, setup_key(setup, suite.train)
 
 
 def _changes_the_form(key: str) -> bool:
     return key.startswith("model.") and key not in ("model.name", "model.checkpoint")
 
 
-def data_of(config: dict[str, Any], settings: dict[str, Any]) -> DataConfig:
-    return DataConfig(**absolute_data(swept(config, "data", settings)))
-
-
-def swept(config: dict[str, Any], section: str, settings: dict[str, Any]) -> dict[str, Any]:
-    """A section of the configuration, with a point's settings in place."""
-    result: dict[str, Any] = copy.deepcopy(config[section])
-    for key, value in settings.items():
-        first, *path, last = key.split(".")
-        if first == section:
-            branch = result
-            for name in path:
-                branch = branch.setdefault(name, {})
-            branch[last] = value
-    return result
+def data_of(config: SweepConfig, settings: dict[str, Any]) -> DataConfig:
+    return absolute_data(with_settings(config.data, "data", settings))

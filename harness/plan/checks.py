@@ -3,40 +3,47 @@
 from oodcast.estimators.registry import BUILT_IN
 from oodcast.harness.errors import BadInput
 from oodcast.harness.plan.estimators import options_key
-from oodcast.harness.plan.model import Plan
+from oodcast.harness.spec.plan import Plan
+from oodcast.harness.spec.settings import ClusterConfig
+
+
+def check_cluster(plan: Plan, cluster: ClusterConfig) -> None:
+    if cluster.kind == "local" and cluster.nodes > 1:
+        raise BadInput("cluster.nodes: more than one node needs cluster=slurm")
+    if not cluster.use_srun:
+        raise BadInput("cluster.use_srun must be true: srun starts the ranks, and passes on the signal to checkpoint")
+    for trial in plan.trials if cluster.ranks > 1 else []:
+        if min(plan.recipe(trial).batch_size, plan.suite(trial).train.images) < cluster.ranks:
+            raise BadInput(
+                f"train.batch_size is the global batch, and must give each of the {cluster.ranks} ranks an image"
+            )
 
 
 def check_plan(plan: Plan) -> None:
-    cluster = plan.cluster
-    if cluster["kind"] == "local" and cluster["nodes"] > 1:
-        raise BadInput("cluster.nodes: more than one node needs cluster=slurm")
-    if not cluster["use_srun"]:
-        raise BadInput("cluster.use_srun must be true: srun starts the ranks, and passes on the signal to checkpoint")
-    ranks = cluster["nodes"] * plan.tasks_per_node
-    if unused := plan.config["options"].keys() - {
+    if unused := plan.config.options.keys() - {
         *BUILT_IN,
         *(options_key(info.reference) for info in plan.estimators),
     }:
         raise BadInput(f"options.{unused.pop()}: no estimator has that name or class")
     names = {target.name for suite in plan.suites for target in suite.targets}
-    if (development := set(plan.config["development"])) and not development < names:
+    if (development := set(plan.config.development)) and not development < names:
         raise BadInput(f"development must name some but not all of the targets: {', '.join(sorted(names))}")
     for suite in plan.suites:
-        if plan.estimators and any(suite.views[target.view].validation is None for target in suite.targets):
+        if plan.estimators and any(
+            suite.class_subsets[target.class_subset].validation is None for target in suite.targets
+        ):
             raise BadInput("estimators need a validation set: raise data.validation, or set estimators=[]")
     _check_search(plan)
     for trial in plan.trials:
         recipe, suite = plan.recipe(trial), plan.suite(trial)
-        if min(recipe.batch_size, suite.train.images) < ranks:
-            raise BadInput(f"train.batch_size is the global batch, and must give each of the {ranks} ranks an image")
         if recipe.shift >= suite.size:
             raise BadInput(f"train.shift must be less than data.size ({suite.size}), not {recipe.shift}")
 
 
 def _check_search(plan: Plan) -> None:
-    if plan.asha.metric == "validation_accuracy" and not any(suite.validation for suite in plan.suites):
+    if plan.config.search.asha.metric == "validation_accuracy" and not any(suite.validation for suite in plan.suites):
         raise BadInput("search.asha.metric=validation_accuracy needs a validation set: raise data.validation")
-    if plan.final and plan.estimators:
+    if plan.config.search.final and plan.estimators:
         raise BadInput("search.final trains on all the data, and estimators need a validation set: set estimators=[]")
-    if plan.final and not plan.store.weights:
+    if plan.config.search.final and not plan.config.store.weights:
         raise BadInput("search.final needs the weights of the picked trials: set store.weights=true")

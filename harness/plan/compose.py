@@ -7,20 +7,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
+import msgspec
 import yaml
 from hydra import compose, initialize_config_module
 from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException
-from hydra_plugins.hydra_submitit_launcher.config import SlurmQueueConf
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from oodcast.harness.code import PACKAGE, is_user_code
-from oodcast.harness.errors import BadInput, blame
-from oodcast.harness.plan.schema import SweepConfig, check_bounds, setting
+from oodcast.harness.errors import BadInput, as_bad_input
+from oodcast.harness.spec.settings import ClusterConfig, SweepConfig, axis_key, check_bounds, flatten, parse_value
 
 SWEEPS = PACKAGE / "sweeps"
-GROUPS = ("data", "model", "cluster")
+GROUPS = ("data", "cluster")
+"""On the command line, `model=NAME` is short for `model.name=NAME`."""
 FREE_KEYS = (
     "search.grid",
     "search.random",
@@ -32,26 +33,6 @@ FREE_KEYS = (
 """These take any key under them, with no + in front."""
 TEXT_KEYS = ("data.root", "data.source", "data.corrupt", "data.holdout", "model.checkpoint", "store.cache")
 """Paths, which are taken as typed: a comma or a # in one means nothing."""
-
-
-@dataclass(kw_only=True)
-class ClusterConfig(SlurmQueueConf):
-    """hydra-submitit-launcher's settings, and a few of our own."""
-
-    kind: str = setting("local", choices=("local", "slurm"))
-    name: str = "oodcast"
-    submitit_folder: str = ""
-    timeout_min: int = setting(60, at_least=1)
-    nodes: int = setting(1, at_least=1)
-    tasks_per_node: int | None = setting(None, at_least=1)
-    cpus_per_task: int | None = setting(None, at_least=1)
-    gpus_per_node: int | None = setting(None, at_least=0)
-    array_parallelism: int = setting(256, at_least=1)
-    srun_args: list[str] = field(default_factory=list)
-    python: str | None = None
-    pack_size: int | None = setting(None, at_least=1)
-    fast_gpu: bool = False
-    max_failures: int = setting(10, at_least=1)
 
 
 @dataclass(kw_only=True)
@@ -83,21 +64,32 @@ def apply_overrides(config: DictConfig, overrides: Sequence[str]) -> DictConfig:
             content = _load(SWEEPS / group / f"{choice}.yaml")
             for key, value in flatten(content.get(group, content), f"{group}.").items():
                 _set(config, key, value)
+        last = dict(map(_split, overrides))
         for key, value in map(_split, overrides):
-            if choices.get(key) != value:
+            if key not in GROUPS or (key not in choices and value == last[key]):
                 override(config, key, value)
     return config
 
 
 def _choices(overrides: Sequence[str]) -> dict[str, str]:
-    return {key: value for key, value in map(_split, overrides) if key in GROUPS and value in built_in(key)}
+    """The built-in choice of each group. As for any key, the last on the command line wins."""
+    return {
+        key: value for key, value in dict(map(_split, overrides)).items() if key in GROUPS and value in built_in(key)
+    }
 
 
-def checked(config: DictConfig) -> RunConfig:
+def checked(config: DictConfig) -> tuple[SweepConfig, ClusterConfig]:
     with key_errors():
         result = cast(RunConfig, OmegaConf.to_object(config))
     check_bounds(result)
-    return result
+    return SweepConfig(**{key: value for key, value in vars(result).items() if key != "cluster"}), result.cluster
+
+
+def composed(sweep: Any, **sections: Any) -> DictConfig:
+    """Settings as a configuration that takes overrides."""
+    with key_errors():
+        content = msgspec.to_builtins(sweep) | msgspec.to_builtins(sections)
+        return cast(DictConfig, OmegaConf.merge(OmegaConf.structured(RunConfig), content))
 
 
 def override(config: DictConfig, key: str, text: str) -> None:
@@ -112,7 +104,7 @@ def override(config: DictConfig, key: str, text: str) -> None:
     elif key.startswith(("model.", "train.", "data.")) and key not in TEXT_KEYS and _is_sweep(text):
         override(config, f"search.grid.{key}", f"[{text}]")
     else:
-        with blame(key):
+        with as_bad_input(key):
             value = text if key in TEXT_KEYS and text != "null" else parse_value(text)
         _set(config, key, value)
 
@@ -133,13 +125,6 @@ def key_errors() -> Iterator[None]:
             close = difflib.get_close_matches(key, flatten(OmegaConf.to_container(OmegaConf.structured(RunConfig))))
             message = "there is no such key" + (f"; did you mean {close[0]}?" if close else "")
         raise BadInput(f"{key}: {message}") from error
-
-
-def flatten(tree: Any, prefix: str = "") -> dict[str, Any]:
-    """Nested mappings as dotted keys. A range, `{low: ..., high: ...}`, is a value."""
-    if not isinstance(tree, dict) or "low" in tree or "high" in tree:
-        return {prefix.removesuffix("."): tree}
-    return {key: value for name, branch in tree.items() for key, value in flatten(branch, f"{prefix}{name}.").items()}
 
 
 def _compose(sweep: str, choices: dict[str, str]) -> DictConfig:
@@ -171,7 +156,7 @@ def _read_sweep(sweep: str, folder: Path, depth: int = 0) -> tuple[dict[str, str
 
 
 def _load(file: Path) -> dict[str, Any]:
-    with blame(str(file)), file.open("rb") as stream:
+    with as_bad_input(str(file)), file.open("rb") as stream:
         try:
             content = OmegaConf.to_container(OmegaConf.load(stream))
         except yaml.YAMLError as error:
@@ -185,7 +170,11 @@ def _launcher_settings(file: Path) -> dict[str, Any]:
     """A `hydra/launcher` file, less what only Hydra can resolve."""
     settings = _load(file)
     settings = settings.get("hydra", {}).get("launcher", settings)
-    kept = {key: value for key, value in settings.items() if key != "defaults" and "${hydra" not in str(value)}
+    kept = {
+        key: value
+        for key, value in settings.items()
+        if key not in ("defaults", "_target_") and "${hydra" not in str(value)
+    }
     return {"kind": "slurm", **kept}
 
 
@@ -198,10 +187,6 @@ def _split(override: str) -> tuple[str, str]:
 
 def _is_sweep(text: str) -> bool:
     return "," in text and not text.startswith(("[", "{", "'", '"'))
-
-
-def parse_value(text: str) -> Any:
-    return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))["value"]
 
 
 def _set(config: DictConfig, key: str, value: Any) -> None:
@@ -225,7 +210,3 @@ def _set(config: DictConfig, key: str, value: Any) -> None:
         config.search[key.split(".")[1]][axis] = value
     else:
         OmegaConf.update(config, key, value, merge=isinstance(value, dict) and not key.startswith("search."))
-
-
-def axis_key(key: str) -> str:
-    return "model.name" if key == "model" else key

@@ -13,12 +13,12 @@ from oodcast.datasets.imageset import class_key, joined
 from oodcast.datasets.loading import marked, split_marker
 from oodcast.datasets.published import COMMON_CORRUPTIONS
 from oodcast.datasets.readers import from_dataset
-from oodcast.harness.code import digest, is_user_code, load_user_object, package_version, split_reference
-from oodcast.harness.errors import BadInput, blame
-from oodcast.harness.plan.model import SetInfo, Suite, View
-from oodcast.harness.plan.schema import DataConfig, MetaConfig
-from oodcast.harness.store import tensors
-from oodcast.harness.store.files import Damaged
+from oodcast.harness.code import is_user_code, load_user_object, split_reference
+from oodcast.harness.errors import BadInput, as_bad_input
+from oodcast.harness.spec.ids import meta_key
+from oodcast.harness.spec.plan import ClassSubset, Inherited, SetInfo, Suite
+from oodcast.harness.spec.settings import DataConfig, MetaConfig
+from oodcast.harness.store.cache import Cache
 
 MAX_VALIDATION = 10_000
 SPLIT_NAMES = {"val", "valid", "validation", "test"}
@@ -31,13 +31,12 @@ def shape_of(data: DataConfig) -> Shape:
 class SuiteLoader:
     """Reads each set once, however many suites use it. It writes nothing: `save` does, once the plan holds."""
 
-    def __init__(self, meta: MetaConfig, cache: Path | None) -> None:
-        self.meta, self.cache = meta, cache
+    def __init__(self, meta: MetaConfig, cache: Path | None, inherited: Inherited) -> None:
+        self.meta, self.cache, self.inherited = meta, Cache(cache, deferred=True), inherited
         self.sets: dict[str, ImageSet] = {}
         """By fingerprint."""
         self.warnings: list[str] = []
         self._read: dict[tuple[object, ...], list[ImageSet]] = {}
-        self._decoded: dict[str, dict[str, Any]] = {}
 
     def holdouts(self, data: DataConfig) -> list[str]:
         """The domains to leave out in turn, when the source has several and nothing else is a target."""
@@ -48,61 +47,68 @@ class SuiteLoader:
 
     def load(self, data: DataConfig) -> Suite:
         source, held_out = self._source(data)
-        train, validation = source.split(min(data.validation, MAX_VALIDATION / len(source)), data.seed)
+        train, validation = self._split(source, data)
         validation = replace(validation, name="validation")
         targets = self._targets(data, held_out)
         names = [target.name for target in targets]
         if twice := [name for name in names if names.count(name) > 1]:
             raise BadInput(f"data.targets: two targets are named {twice[0]!r}")
         self._warn_of_copies(train, validation, targets)
-        views, infos = [self._view(validation, None)], []
+        subsets, infos = [self._class_subset(validation, None)], []
         for given in targets:
-            with blame("data.targets"):
+            with as_bad_input("data.targets"):
                 target = given.with_classes(source.classes)
             mask = target.labels.unique().tolist() if target.declares_classes else None
             if mask and len(mask) < 2:
                 raise BadInput(f"data.targets: {target.name} is masked to one class, on which every net is right")
-            if mask not in [view.mask for view in views]:
-                views.append(self._view(validation, mask))
-            index = [view.mask for view in views].index(mask)
+            if mask not in [subset.mask for subset in subsets]:
+                subsets.append(self._class_subset(validation, mask))
+            index = [subset.mask for subset in subsets].index(mask)
             infos.append(self._keep(target.only_classes(mask) if mask else target, index))
         shape = asdict(shape_of(data))
-        return Suite(train=self._keep(train), views=views, targets=infos, classes=list(source.classes), **shape)
+        return Suite(
+            train=self._keep(train), class_subsets=subsets, targets=infos, classes=list(source.classes), **shape
+        )
+
+    def _split(self, source: ImageSet, data: DataConfig) -> tuple[ImageSet, ImageSet]:
+        """The training and the validation set. The same images are held out at any size."""
+
+        def split(images: ImageSet) -> tuple[ImageSet, ImageSet]:
+            images = images.per_class(data.per_class, data.seed) if data.per_class else images
+            return images.split(min(data.validation, MAX_VALIDATION / len(images)), data.seed)
+
+        # In format 1 the split followed the resized pixels.
+        if self.inherited.training_sets and (earlier := split(source))[0].fingerprint in self.inherited.training_sets:
+            return earlier
+        return split(source.in_order_of_identities())
 
     def read(self, key: str, reference: str, data: DataConfig) -> list[ImageSet]:
         shape = shape_of(data)
-        known = (reference, data.root, shape)
+        identify = key == "data.source"
+        known = (reference, data.root, shape, identify)
         if known not in self._read:
             marker, rest = split_marker(reference)
-            with blame(f"{key} ({reference})"):
+            with as_bad_input(f"{key} ({reference})"):
                 if is_user_code(rest):
                     made = load_user_object(rest)
-                    images = replace(
-                        from_dataset(made() if callable(made) else made, shape), name=split_reference(rest)[1]
-                    )
-                    self._read[known] = [marked(images, marker).shuffled()]
+                    images = from_dataset(made() if callable(made) else made, shape, identify=identify)
+                    self._read[known] = [marked(replace(images, name=split_reference(rest)[1]), marker).shuffled()]
                 else:
-                    self._read[known] = load(reference, Path(data.root) if data.root else None, shape, self._memo)
+                    root = Path(data.root) if data.root else None
+                    self._read[known] = load(reference, root, shape, self._memo, identify=identify)
         return self._read[known]
 
     def cache_bytes(self) -> int:
-        held = [each.images for each in self.sets.values()] + [each.get("images") for each in self._decoded.values()]
+        held = [each.images for each in self.sets.values()] + [
+            each.get("images") for each in self.cache.unwritten.values()
+        ]
         return sum(images.nbytes for images in held if isinstance(images, Tensor))
 
-    def save(self, cache: Path) -> None:
-        """Jobs read the cache and not the original files, so data that changes later cannot reach them."""
-        for key, content in self._decoded.items():
-            tensors.save(cache / f"decoded-{key}.pt", content)
-        for images in self.sets.values():
-            tensors.cache_set(cache, images)
+    def save(self) -> None:
+        self.cache.flush(list(self.sets.values()))
 
     def _memo(self, key: str, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        if self.cache and (file := self.cache / f"decoded-{key}.pt").exists():
-            try:
-                return dict(tensors.load(file, mmap=True))
-            except Damaged as damage:
-                self.warnings.append(f"{damage}, and is made again")
-        return self._decoded.setdefault(key, make())
+        return self.cache.get(f"decoded-{key}", make)
 
     def _source(self, data: DataConfig) -> tuple[ImageSet, list[ImageSet]]:
         domains = self.read("data.source", data.source, data)
@@ -124,11 +130,10 @@ class SuiteLoader:
                 f"data.source has the classes {odd[0]!r} and {spellings[class_key(odd[0])]!r}: "
                 "spell them alike, or list every class in data.classes"
             )
-        with blame("data.classes"):
+        with as_bad_input("data.classes"):
             source = source.with_classes(data.classes or source.classes)
-        source = source.shuffled() if len(domains) > 1 else source
         held_out = [domain for domain in domains if domain.name == data.holdout]
-        return source.per_class(data.per_class, data.seed) if data.per_class else source, held_out
+        return source.shuffled() if len(domains) > 1 else source, held_out
 
     def _targets(self, data: DataConfig, held_out: list[ImageSet]) -> list[ImageSet]:
         targets = held_out + [each for reference in data.targets for each in self.read("data.targets", reference, data)]
@@ -142,7 +147,7 @@ class SuiteLoader:
 
         clean = joined(self.read("data.corrupt", data.corrupt, data))
         kinds = [kind for name in data.corruptions for kind in (COMMON_CORRUPTIONS if name == "common" else [name])]
-        with blame("data.corruptions"):
+        with as_bad_input("data.corruptions"):
             return targets + [corrupt(clean, kind, level, self._memo) for kind in kinds for level in data.severities]
 
     def _warn_of_copies(self, train: ImageSet, validation: ImageSet, targets: list[ImageSet]) -> None:
@@ -151,15 +156,14 @@ class SuiteLoader:
             if shared := np.isin(other.digests, base.digests).sum():
                 self.warnings.append(f"{shared:,} of the {len(other):,} images of {other.name} are also {role}")
 
-    def _view(self, validation: ImageSet, mask: list[int] | None) -> View:
+    def _class_subset(self, validation: ImageSet, mask: list[int] | None) -> ClassSubset:
         validation = validation.only_classes(mask) if mask and len(validation) else validation
         held = self._keep(validation) if len(validation) else None
-        code = package_version("datasets/meta.py", "datasets/pool.py")
-        return View(
-            validation=held, mask=mask, meta_fingerprint=digest(vars(self.meta), held and held.fingerprint, code)
+        return ClassSubset(
+            validation=held, mask=mask, meta_fingerprint=self.inherited.stored(meta_key(self.meta, held))
         )
 
-    def _keep(self, images: ImageSet, view: int = 0) -> SetInfo:
+    def _keep(self, images: ImageSet, class_subset: int = 0) -> SetInfo:
         self.sets[images.fingerprint] = images
         return SetInfo(
             name=images.name,
@@ -168,5 +172,5 @@ class SuiteLoader:
             labelled=bool(images.classes),
             synthetic=images.synthetic,
             partial=images.partial,
-            view=view,
+            class_subset=class_subset,
         )

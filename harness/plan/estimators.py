@@ -9,12 +9,14 @@ from typing import Any
 
 from oodcast.estimators import Estimator, Score, SweepEstimator
 from oodcast.estimators.base import NEEDS
-from oodcast.estimators.registry import BUILT_IN, find_estimator, split_variants
-from oodcast.harness.code import code_version, digest, is_user_code, package_version, split_reference, user_version
-from oodcast.harness.errors import BadInput, blame
-from oodcast.harness.plan.model import EstimatorInfo
+from oodcast.estimators.registry import BUILT_IN, VERSIONS, find_estimator, split_variants
+from oodcast.harness.code import code_version, is_user_code, split_reference, user_version
+from oodcast.harness.errors import BadInput, as_bad_input
 from oodcast.harness.plan.paths import absolute_code
 from oodcast.harness.score.methods import build_method
+from oodcast.harness.spec.ids import estimator_key
+from oodcast.harness.spec.plan import EstimatorInfo, Inherited
+from oodcast.harness.spec.settings import SweepConfig
 
 EVERYTHING = [
     *BUILT_IN,
@@ -25,25 +27,20 @@ EVERYTHING = [
 """What `all` means in a sweep."""
 
 
-def scoring_version() -> str:
-    shared = (f"estimators/{name}.py" for name in ("base", "regression", "variants"))
-    return package_version(*shared, "harness/score/*.py")
-
-
-def describe_estimators(references: Sequence[str], config: dict[str, Any]) -> list[EstimatorInfo]:
+def describe_estimators(references: Sequence[str], config: SweepConfig, inherited: Inherited) -> list[EstimatorInfo]:
     expanded = dict.fromkeys(each for name in references for each in (EVERYTHING if name == "all" else [name]))
-    with blame("estimators"):
+    with as_bad_input("estimators"):
         described = [info for reference in expanded for info in _rows(absolute_code(reference), config)]
     names = [estimator.name for estimator in described]
     if twice := [name for name in names if names.count(name) > 1]:
         raise BadInput(f"estimators: two of them are named {twice[0]!r}")
-    return described
+    return [replace(info, version=inherited.stored(info.version)) for info in described]
 
 
 def prepare_estimators(estimators: Sequence[EstimatorInfo]) -> None:
     """Fetch their outside weights, if they have any."""
     for info in (info for info in estimators if info.kind != "sweep"):
-        with blame(f"estimator {info.name}"):
+        with as_bad_input(f"estimator {info.name}"):
             build_method(info.reference, info.options).prepare()  # type: ignore[union-attr]
 
 
@@ -53,10 +50,10 @@ def options_key(reference: str) -> str:
     return split_reference(base)[1] if is_user_code(base) else base
 
 
-def _rows(reference: str, config: dict[str, Any]) -> Iterator[EstimatorInfo]:
+def _rows(reference: str, config: SweepConfig) -> Iterator[EstimatorInfo]:
     """A parameter that is given a list makes a row for each value."""
     key = options_key(reference)
-    options = (config["projnorm"] if key == "projnorm" else {}) | config["options"].get(key, {})
+    options = (vars(config.projnorm) if key == "projnorm" else {}) | config.options.get(key, {})
     swept = {name: values for name, values in options.items() if isinstance(values, list)}
     for values in itertools.product(*swept.values()):
         chosen = dict(zip(swept, values, strict=True))
@@ -86,21 +83,23 @@ def describe(reference: str, options: dict[str, Any]) -> EstimatorInfo:
     )
 
 
-def as_of_now(info: EstimatorInfo) -> EstimatorInfo:
+def as_of_now(info: EstimatorInfo, inherited: Inherited) -> EstimatorInfo:
     """A row of an earlier plan. It is run only while its code is as it was. Its file is hashed, and not executed."""
     try:
-        return replace(info, runnable=_version(info.reference, info.options) == info.version)
+        return replace(info, runnable=inherited.stored(_version(info.reference, info.options)) == info.version)
     except OSError, SyntaxError, ValueError, ImportError:
         return replace(info, runnable=False)
 
 
 def _version(reference: str, options: dict[str, Any]) -> str:
     base, variants = split_variants(reference)
-    return digest(options_key(reference), variants, _code(base), options, scoring_version())
+    return estimator_key([options_key(reference), *variants], _code(base), options)
 
 
-def _code(base: str) -> str:
-    """The version of the estimator's file, and of the files of its package from which it takes a name."""
+def _code(base: str) -> int | str:
+    """A built-in estimator's version number. Any other counts by its file, and by those from which it takes a name."""
+    if base in BUILT_IN:
+        return VERSIONS[base]
     if is_user_code(base):
         return user_version(base)
     found = find_estimator(base)
@@ -108,6 +107,5 @@ def _code(base: str) -> str:
     assert module is not None
     used = {module, *map(inspect.getmodule, vars(module).values())}
     package = module.__name__.partition(".")[0]
-    return code_version(
-        Path(inspect.getfile(each)) for each in used if each and each.__name__.partition(".")[0] == package
-    )
+    files = [Path(inspect.getfile(each)) for each in used if each and each.__name__.partition(".")[0] == package]
+    return code_version(sorted(files), base)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from oodcast.harness.plan.model import Plan, Trial
+from oodcast.harness.spec.plan import Plan, Trial
 from oodcast.harness.store.run import Run
 
 CONTINUED, RETRAINED = "+", " retrained"
@@ -26,7 +26,7 @@ def searches(plan: Plan) -> list[list[Trial]]:
 
 def finalists(run: Run, plan: Plan) -> list[Trial]:
     """The pick of each search that has ended."""
-    if not plan.final:
+    if not plan.config.search.final:
         return []
     ended = [group for group in searches(plan) if all(run.is_done(plan, trial) for trial in group)]
     if not ended:

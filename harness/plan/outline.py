@@ -4,7 +4,7 @@ from collections import Counter
 
 from rich.filesize import decimal
 
-from oodcast.harness.plan.model import Plan, Trial
+from oodcast.harness.spec.plan import Plan, Trial
 
 FILE_BYTES = 30_000
 """The tables and scores of a trial, roughly."""
@@ -17,9 +17,9 @@ def disk_needed(plan: Plan, trials: list[Trial]) -> tuple[int, int]:
         setup = plan.setups[index]
         suite = plan.suites[setup.suite]
         logits = 4 * len(suite.classes) * sum(info.images for info in suite.evaluated)
-        logits += sum(plan.meta_logits_bytes(suite, view) for view in suite.views)
-        size += count * (FILE_BYTES + logits + 4 * setup.parameters * plan.store.weights)
-    return size, len(trials) * (3 + plan.store.weights)
+        logits += sum(plan.meta_logits_bytes(suite, subset) for subset in suite.class_subsets)
+        size += count * (FILE_BYTES + logits + 4 * setup.parameters * plan.config.store.weights)
+    return size, len(trials) * (3 + plan.config.store.weights)
 
 
 def outline(plan: Plan, left: list[Trial], cache_bytes: int) -> list[str]:

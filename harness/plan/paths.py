@@ -1,11 +1,12 @@
 """Paths in settings. A plan holds them absolute, since jobs and later commands start in other folders."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from oodcast.datasets.catalog import is_named
 from oodcast.datasets.loading import split_marker
 from oodcast.harness.code import is_user_code
+from oodcast.harness.spec.settings import DataConfig
 
 
 def absolute(path: str) -> str:
@@ -16,16 +17,15 @@ def absolute_code(reference: str) -> str:
     return absolute(reference) if is_user_code(reference) else reference
 
 
-def absolute_data(data: dict[str, Any]) -> dict[str, Any]:
-    """The `data` section."""
-
+def absolute_data(data: DataConfig) -> DataConfig:
     def anchored(reference: str) -> str:
         marker, rest = split_marker(reference)
         return reference if is_named(rest) else marker + absolute(rest)
 
-    return data | {
-        "root": data["root"] and absolute(data["root"]),
-        "source": anchored(data["source"]),
-        "targets": list(map(anchored, data["targets"])),
-        "corrupt": data["corrupt"] and anchored(data["corrupt"]),
-    }
+    return replace(
+        data,
+        root=data.root and absolute(data.root),
+        source=anchored(data.source),
+        targets=list(map(anchored, data.targets)),
+        corrupt=data.corrupt and anchored(data.corrupt),
+    )

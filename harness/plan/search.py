@@ -10,10 +10,10 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from oodcast.harness.errors import BadInput, blame
-from oodcast.harness.plan.compose import axis_key, flatten, key_errors
-from oodcast.harness.plan.model import VARIANT
-from oodcast.harness.plan.schema import SearchConfig, check_value
+from oodcast.harness.errors import BadInput, as_bad_input
+from oodcast.harness.plan.compose import key_errors
+from oodcast.harness.spec.plan import VARIANT
+from oodcast.harness.spec.settings import SearchConfig, axis_key, check_value, flatten
 
 MAX_TRIALS = 1_000_000
 
@@ -60,7 +60,7 @@ def _grid_axis(key: str, axis: Any) -> list[Any]:
         if axis == []:
             raise BadInput(f"search.grid.{key} has no values")
         return axis if isinstance(axis, list) else [axis]
-    with blame(f"search.grid.{key}"):
+    with as_bad_input(f"search.grid.{key}"):
         count = axis.get("count")
         if not isinstance(count, int) or not 2 <= count <= MAX_TRIALS:
             raise ValueError(f"a range needs a count from 2 to {MAX_TRIALS:,}")
@@ -73,7 +73,7 @@ def _draws(key: str, axis: Any, search: SearchConfig) -> list[Any]:
     positions = [stream.random() for _ in range(search.samples)]
     if isinstance(axis, list) and axis:
         return [axis[int(position * len(axis))] for position in positions]
-    with blame(f"search.random.{key}"):
+    with as_bad_input(f"search.random.{key}"):
         return [_between(axis, position) for position in positions]
 
 

@@ -6,12 +6,13 @@ import torch
 
 from oodcast.datasets import ImageSet
 from oodcast.datasets.catalog import is_named
-from oodcast.harness.code import digest, is_user_code, short_name, user_version
-from oodcast.harness.errors import BadInput, blame
-from oodcast.harness.plan.model import Setup, Suite
+from oodcast.harness.code import is_user_code, short_name, user_version
+from oodcast.harness.errors import BadInput, as_bad_input
 from oodcast.harness.plan.paths import absolute, absolute_code
-from oodcast.harness.plan.schema import DataConfig, ModelConfig, check_normalisation
-from oodcast.harness.train.nets import build_net, checkpoint_digest
+from oodcast.harness.runtime import nets
+from oodcast.harness.spec.model import ModelSpec, Preprocessing
+from oodcast.harness.spec.plan import Setup, Suite
+from oodcast.harness.spec.settings import DataConfig, ModelConfig, check_normalisation
 from oodcast.models import Classifier, is_variance_preserving
 from oodcast.models.preserving import is_complete
 
@@ -23,8 +24,10 @@ def describe_setup(
     model = replace(model, name=absolute_code(model.name), checkpoint=model.checkpoint and absolute(model.checkpoint))
     if model.checkpoint and not data.classes and suite.classes != sorted(suite.classes) and not is_named(data.source):
         raise BadInput("data.classes: list the checkpoint's classes, since tools sort these names in different orders")
-    with blame(f"model {short_name(model.name)}"):
-        net = build_net(replace(model, pretrained=model.pretrained and download), suite)
+    with as_bad_input(f"model {short_name(model.name)}"):
+        unnormalised = Preprocessing(size=suite.size, channels=suite.channels, mean=[0], std=[1])
+        present = replace(model, pretrained=model.pretrained and download)
+        net = nets.load(ModelSpec(model=present, input=unnormalised, classes=suite.classes)).net
         mean, std = _normalisation(
             data, train, getattr(net, "pretrained_cfg", {}) if model.pretrained or model.checkpoint else {}
         )
@@ -41,26 +44,12 @@ def describe_setup(
         mean=mean,
         std=std,
         parameters=sum(tensor.numel() for tensor in net.state_dict().values()),
-        checkpoint_digest=checkpoint_digest(model),
+        checkpoint_digest=nets.checkpoint_digest(model),
         code=user_version(model.name) if is_user_code(model.name) else model.name,
         suite=index,
         preserving=is_variance_preserving(model.name)
         and is_complete(model.options, len(suite.classes), pooled=model.name != "vp_mlp"),
     )
-
-
-def setup_version(setup: Setup, suite: Suite) -> str:
-    """All that a trial's id takes from its model and data."""
-    model = vars(setup.model) | {"name": setup.code, "checkpoint": setup.checkpoint_digest}
-    return digest(model, setup.mean, setup.std, suite.train.fingerprint)
-
-
-def is_unchanged(setup: Setup) -> bool:
-    """Whether a user's model file is still what was trained."""
-    try:
-        return not is_user_code(setup.model.name) or user_version(setup.model.name) == setup.code
-    except OSError, SyntaxError:
-        return False
 
 
 def _normalisation(

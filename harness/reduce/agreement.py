@@ -11,7 +11,8 @@ from torch import Tensor
 
 from oodcast.estimators import create_estimator
 from oodcast.harness.errors import describe
-from oodcast.harness.plan.model import Plan, SetInfo, Trial, estimate_key
+from oodcast.harness.spec.ids import estimate_key
+from oodcast.harness.spec.plan import Plan, SetInfo, Trial
 from oodcast.harness.store import hdf5
 from oodcast.harness.store.labels import load_labels
 from oodcast.harness.store.run import Run
@@ -25,7 +26,8 @@ def sweep_estimates(run: Run, plan: Plan, cells: pd.DataFrame) -> Iterator[pd.Da
     for (index, name), group in cells[cells["learnt"]].groupby(["suite", "target"]):
         suite, own = plan.suites[index], [trials[each] for each in group["trial"]]
         (target,) = (each for each in suite.targets if each.name == name)
-        validation = suite.views[target.view].validation
+        subset = suite.class_subsets[target.class_subset]
+        validation = subset.validation
         assert validation is not None
         for trial in own:
             if (trial.id, target.fingerprint) not in predictions:
@@ -41,7 +43,7 @@ def sweep_estimates(run: Run, plan: Plan, cells: pd.DataFrame) -> Iterator[pd.Da
             except Exception as failure:  # It must spoil no other row.
                 values, error = np.full(len(own), np.nan), describe(failure)
             yield pd.DataFrame({"trial": list(group["trial"]), "predicted": values}).assign(
-                key=estimate_key(info, suite, target),
+                key=estimate_key(info, subset, target),
                 r2=np.nan,
                 seconds=(time.perf_counter() - started) / len(own),
                 fit_seconds=0.0,

@@ -3,18 +3,19 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from oodcast.harness.plan.model import Plan
+from oodcast.harness.spec.plan import Plan
 from oodcast.harness.store import hdf5
 from oodcast.harness.store.files import Damaged
 from oodcast.harness.store.records import Estimate, Evaluation, Interval, Summary
 from oodcast.harness.store.results import frame_of_table, read_frames
-from oodcast.harness.store.run import Run
+from oodcast.harness.store.run import SCORES_FILE, Run
 
-KINDS = {"summary": Summary, "evaluations": Evaluation, "estimates": Estimate, "intervals": Interval}
+KINDS: dict[str, Any] = {"summary": Summary, "evaluations": Evaluation, "estimates": Estimate, "intervals": Interval}
 BATCH = 2000  # files whose tables are held apart at one time
 
 
@@ -42,8 +43,8 @@ def collect(run: Run, plan: Plan) -> Collected:
         for row, trial, name, _ in fresh[start : start + BATCH]:
             try:
                 with hdf5.read(run.path / "trials" / trial / name) as file:
-                    found = {kind: file[kind][()] for kind in _kinds_in(name)}
-                    found |= {"intervals": file["intervals"][()]} if "intervals" in file else {}
+                    kinds = [*_kinds_in(name), *(["intervals"] if "intervals" in file else [])]
+                    found = {kind: hdf5.with_columns_of(KINDS[kind], file[kind][()]) for kind in kinds}
             except Damaged as damage:
                 damaged[trial] = damage
                 files.loc[row, "stamp"] = ""
@@ -70,7 +71,7 @@ def _list_files(run: Run, plan: Plan) -> list[tuple[str, str, str]]:
         with suppress(FileNotFoundError), os.scandir(f"{run.path}/trials/{trial.id}") as listing:
             entries = {entry.name: entry for entry in listing if entry.name.endswith(".h5")}
             # A full-length trial outranks its pruned record, and scores mean nothing without their train.h5.
-            names = [name for name in entries if not name.startswith("pruned-")]
+            names = [name for name in entries if name == "train.h5" or SCORES_FILE.fullmatch(name)]
             for name in sorted(names) if "train.h5" in entries else entries.keys() & {f"pruned-{plan.search}.h5"}:
                 facts = entries[name].stat()
                 found.append((trial.id, name, f"{facts.st_size}-{facts.st_mtime_ns}"))
@@ -84,7 +85,9 @@ def _reuse(run: Run, files: pd.DataFrame, parts: dict[str, list[pd.DataFrame]]) 
             earlier = read_frames(file["read"])
     except FileNotFoundError, Damaged:
         return pd.Series(False, index=files.index)
+    if any(set(row._fields) - set(earlier.get(kind, ())) for kind, row in KINDS.items()):
+        return pd.Series(False, index=files.index)  # A column has been added since, so every file is read again.
     now = pd.MultiIndex.from_frame(files).get_indexer(pd.MultiIndex.from_frame(earlier["files"]))
-    for kind in KINDS.keys() & earlier.keys():
+    for kind in KINDS:
         parts[kind].append(earlier[kind].assign(row=now[earlier[kind]["row"]]).query("row >= 0"))
     return pd.Series(files.index.isin(now), index=files.index)

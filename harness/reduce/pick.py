@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from oodcast.harness.errors import BadInput
-from oodcast.harness.plan.filters import matching
 from oodcast.harness.reduce import selection
 from oodcast.harness.reduce.run import read_tables
+from oodcast.harness.spec.filters import matching
 from oodcast.harness.store.results import Results
 from oodcast.harness.store.run import Run
 
@@ -51,9 +51,10 @@ def choose(run: Run, name: str | None, target: str | None, only: Sequence[str]) 
         f"{rule.name} picks trial {picked['trial']} of {len(trials):,}.",
         *([f"Beware: {doubt}."] if doubt else []),
     ]
-    if unfinished := tables.trials["status"][tables.trials["trial"].isin(allowed)].isin(UNFINISHED).sum():
+    untrained = tables.trials[tables.trials["trial"].isin(allowed) & ~tables.trials["trained"]]
+    if unfinished := untrained["status"].isin(UNFINISHED).sum():
         notes.append(f"{unfinished:,} more have not finished.")
-    rows = tables.trials[tables.trials["status"] == "done"]
+    rows = tables.trials[tables.trials["trained"]]
     if not name and len(follower := rows[rows["parent"] == picked["trial"]]):
         return follower.iloc[0], [*notes, f"Trial {follower['trial'].iloc[0]} is the final net that followed from it."]
     return rows[rows["trial"] == picked["trial"]].iloc[0], notes

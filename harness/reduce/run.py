@@ -1,21 +1,21 @@
-"""The reducer: `results.h5`, the tables and the report, from whatever is done."""
+"""The reducer: every table of a run, from whatever is done."""
 
 from dataclasses import dataclass
 
+import msgspec
 import pandas as pd
 
-from oodcast.harness.launch.status import Status, read_status
-from oodcast.harness.plan.model import Plan
 from oodcast.harness.reduce.alignment import alignment_table, by_severity
 from oodcast.harness.reduce.collect import Collected, collect
 from oodcast.harness.reduce.leaderboard import leaderboard_table, ranked_estimates, target_table
 from oodcast.harness.reduce.points import score_points
 from oodcast.harness.reduce.selection import final_table, selection_table
 from oodcast.harness.reduce.tables import make_tables
-from oodcast.harness.report.files import write_report
+from oodcast.harness.spec.plan import Plan
+from oodcast.harness.status.trials import Status, read_status
 from oodcast.harness.store.analysis import load_analysis
 from oodcast.harness.store.files import Damaged
-from oodcast.harness.store.results import Results, save_results
+from oodcast.harness.store.results import Results
 from oodcast.harness.store.run import Run
 
 
@@ -47,7 +47,7 @@ def read_tables(run: Run, plan: Plan) -> tuple[Results, Status, Collected]:
     status = read_status(run, plan)
     collected = collect(run, plan)
     tables = make_tables(run, plan, collected, status)
-    tables.name, tables.config = plan.name, plan.config
+    tables.name, tables.config = plan.name, msgspec.to_builtins(plan.config) | {"cluster": vars(run.cluster())}
     return tables, status, collected
 
 
@@ -62,16 +62,3 @@ def read_run(run: Run) -> Reduced:
         shift=tables.sets[["target", "source", "fingerprint"]].merge(analysis["shift"]),
     )
     return Reduced(with_statistics(tables), status, list(collected.damaged.values()), collected.frames)
-
-
-def reduce_run(run: Run, *, pdf: bool = False) -> Reduced:
-    try:
-        reduced = read_run(run)
-    except Damaged as damage:  # in an array, which `collect` does not read
-        damage.set_aside()
-        raise
-    for each in reduced.damaged:
-        each.set_aside()
-    save_results(run.results, reduced.tables, reduced.read)
-    write_report(run.path, reduced.tables, pdf=pdf)
-    return reduced

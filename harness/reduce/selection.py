@@ -62,8 +62,8 @@ def doubt(rule: Rule, picked: pd.Series, cells: pd.DataFrame) -> str:
 
 
 def searched(tables: Results) -> pd.DataFrame:
-    """The trials that a rule may pick: those of the search itself that ran to their end."""
-    return tables.trials[(tables.trials["status"] == "done") & (tables.trials["parent"] == "")]
+    """The trials that a rule may pick: those of the search itself that ran to their end, whatever scoring is left."""
+    return tables.trials[tables.trials["trained"] & (tables.trials["parent"] == "")]
 
 
 def candidates(tables: Results) -> pd.DataFrame:

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from oodcast.harness.code import short_name
-from oodcast.harness.launch.status import Status
-from oodcast.harness.plan.model import VARIANT, Plan, estimate_key
 from oodcast.harness.reduce.collect import Collected
 from oodcast.harness.reduce.leaderboard import AT_CHANCE, DIVERGED, NO_LABELS, NOT_COMPUTED, NOT_FINITE
+from oodcast.harness.spec.ids import estimate_key
+from oodcast.harness.spec.plan import VARIANT, Plan
+from oodcast.harness.status.trials import Status
 from oodcast.harness.store.results import Results
 from oodcast.harness.store.run import Run
 
@@ -24,13 +25,21 @@ def make_tables(run: Run, plan: Plan, collected: Collected, status: Status) -> R
     """The tables from which all the others follow."""
     trials = _with_status(trial_table(plan, collected), collected, status)
     cells = _cells(plan, trials, _evaluations(collected))
-    stored = [collected.table("estimates").drop_duplicates(["trial", "key"])]
+    # An estimate that failed in format 1 may have been made since.
+    rows = collected.table("estimates").sort_values("error", key=lambda errors: errors != "", kind="stable")
+    stored = [rows.drop_duplicates(["trial", "key"])]
     if any(info.kind == "sweep" for info in plan.estimators):
         from oodcast.harness.reduce.agreement import sweep_estimates  # It loads torch, and nothing else here does.
 
         stored += sweep_estimates(run, plan, cells[~cells["trial"].isin(collected.damaged)])
     facts = ["labelled", "synthetic", "masked", "partial"]
-    estimators = [(info.name, info.family, info.reduced, info.version, info.extra) for info in plan.estimators]
+    # Under today's hashes, so that a run which began in format 1 merges with a new one.
+    today = {stored_as: key for key, stored_as in plan.inherited.ids.items()}
+    estimators = [
+        (info.name, info.family, info.reduced, today.get(info.version, info.version), info.extra)
+        for info in plan.estimators
+    ]
+    sets = _targets(plan)[["target", "fingerprint", "source", "meta_sets", "development"]].drop_duplicates()
     return Results(
         trials=trials.drop(columns=["suite", "outcome", "fingerprint", "classes"]),
         evaluations=cells[["trial", "model", "target", "outcome", "train_loss", *METRICS, *facts]].reset_index(
@@ -40,7 +49,7 @@ def make_tables(run: Run, plan: Plan, collected: Collected, status: Status) -> R
             plan, cells[cells["outcome"] != "pruned"], pd.concat(stored), collected.table("intervals")
         ),
         estimators=pd.DataFrame(estimators, columns=["estimator", "family", "reduced", "version", "extra"]),
-        sets=_targets(plan)[["target", "fingerprint", "source", "meta_sets", "development"]].drop_duplicates(),
+        sets=sets.assign(meta_sets=[today.get(key, key) for key in sets["meta_sets"]]),
     )
 
 
@@ -53,9 +62,15 @@ def _targets(plan: Plan) -> pd.DataFrame:
     kinds |= dict.fromkeys(["labelled", "synthetic", "masked", "partial", "development"], bool)
     rows = [
         (
-            *(index, each.name, each.fingerprint, suite.train.fingerprint, suite.views[each.view].meta_fingerprint),
-            *(each.labelled, each.synthetic, each.view > 0, each.partial or suite.train.partial),
-            each.name in plan.config["development"],
+            *(
+                index,
+                each.name,
+                each.fingerprint,
+                suite.train.fingerprint,
+                suite.class_subsets[each.class_subset].meta_fingerprint,
+            ),
+            *(each.labelled, each.synthetic, each.class_subset > 0, each.partial or suite.train.partial),
+            each.name in plan.config.development,
         )
         for index, suite in enumerate(plan.suites)
         for each in suite.targets
@@ -95,7 +110,9 @@ def trial_table(plan: Plan, collected: Collected) -> pd.DataFrame:
         .rename(columns={"status": "outcome"})
     )
     validation = _evaluations(collected).rename(columns={metric: f"validation_{metric}" for metric in METRICS})
-    return trials.merge(summary, "left", "trial").merge(validation, "left", ["trial", "fingerprint"])
+    trials = trials.merge(summary, "left", "trial").merge(validation, "left", ["trial", "fingerprint"], indicator=True)
+    evaluated = (trials.pop("_merge") == "both") | (trials["fingerprint"] == "")
+    return trials.assign(trained=(trials["outcome"] == "done") & evaluated)
 
 
 def _with_status(trials: pd.DataFrame, collected: Collected, status: Status) -> pd.DataFrame:
@@ -124,7 +141,12 @@ def _cells(plan: Plan, trials: pd.DataFrame, evaluations: pd.DataFrame) -> pd.Da
 def _estimates(plan: Plan, cells: pd.DataFrame, stored: pd.DataFrame, intervals: pd.DataFrame) -> pd.DataFrame:
     wanted = pd.DataFrame(
         [
-            (index, target.name, estimator.name, estimate_key(estimator, suite, target))
+            (
+                index,
+                target.name,
+                estimator.name,
+                estimate_key(estimator, suite.class_subsets[target.class_subset], target),
+            )
             for index, suite in enumerate(plan.suites)
             for target in suite.targets
             for estimator in plan.estimators

@@ -1,16 +1,23 @@
 """The report, tables and figures as files."""
 
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
 import vl_convert
 
+from oodcast.harness.errors import BadInput
+from oodcast.harness.reduce.run import Reduced, read_run
 from oodcast.harness.report.figures import figures
 from oodcast.harness.report.page import render_page
 from oodcast.harness.report.text import as_csv, as_latex, as_markdown
 from oodcast.harness.report.views import VIEWS
-from oodcast.harness.store.files import write_bytes
-from oodcast.harness.store.results import Results
+from oodcast.harness.store.files import Damaged
+from oodcast.harness.store.results import Results, load_results, save_results
+from oodcast.harness.store.run import Run
+from oodcast.harness.store.written import WrittenFiles
 
 CSV_TABLES = ("trials", "evaluations", "alignment", "estimates", "leaderboard", "targets", "selection")
 CSV_IF_ANY = ("severity", "final", "signal", "shift")
@@ -28,12 +35,40 @@ def report_files(tables: Results, *, pdf: bool) -> Iterator[tuple[str, bytes]]:
         yield f"figures/{figure.name}.pdf", vl_convert.vegalite_to_pdf(figure.spec, allowed_base_urls=[])
 
 
-def write_report(folder: Path, tables: Results, *, pdf: bool) -> None:
-    """Figures that are there are drawn again, and a table that is now empty goes, so that none is out of date."""
-    stale = {folder / "tables" / f"{name}.{kind}" for name in VIEWS for kind in ("md", "tex")}
-    stale |= {folder / "tables" / f"{name}.csv" for name in CSV_IF_ANY}
-    for name, content in report_files(tables, pdf=pdf or (folder / "figures").exists()):
-        write_bytes(folder / name, content)
-        stale.discard(folder / name)
-    for file in stale:
-        file.unlink(missing_ok=True)
+def write_report(folder: Path, tables: Results, read: dict[str, pd.DataFrame], *, pdf: bool) -> Path:
+    """Write `results.h5` and all that follows from it, and give the page's path.
+
+    Figures that are there are drawn again, and a table that is now empty goes, so that none is out of date.
+    """
+    written = WrittenFiles(folder)
+    if not written.record.exists():
+        written.note(_files_of_format_1(Run(folder)))
+    save_results(Run(folder).results, tables, read)
+    pdf = pdf or any(name.startswith("figures/") and (folder / name).exists() for name in written.names())
+    names = {name: written.write(name, content) for name, content in report_files(tables, pdf=pdf)}
+    for name in written.names() - set(names.values()):
+        if written.is_ours(name):
+            (folder / name).unlink(missing_ok=True)
+    for name, instead in names.items():
+        if instead != name:
+            print(f"Warning: {folder / name} is not as oodcast wrote it, and stays. See {instead}", file=sys.stderr)
+    return folder / names["report.html"]
+
+
+def _files_of_format_1(run: Run) -> list[tuple[str, bytes]]:
+    """Format 1 kept no record of the files that it wrote, but they follow from its `results.h5`."""
+    names = ["report.html", *(f"tables/{name}.csv" for name in CSV_TABLES)]
+    with suppress(BadInput, Damaged):
+        names += dict(report_files(load_results(run.results), pdf=(run.path / "figures").exists()))
+    return [(name, (run.path / name).read_bytes()) for name in names if (run.path / name).is_file()]
+
+
+def reduce_run(run: Run, *, pdf: bool = False) -> tuple[Reduced, Path]:
+    try:
+        reduced = read_run(run)
+    except Damaged as damage:  # It is in an array, which `collect` does not read.
+        damage.set_aside()
+        raise
+    for each in reduced.damaged:
+        each.set_aside()
+    return reduced, write_report(run.path, reduced.tables, reduced.read, pdf=pdf)

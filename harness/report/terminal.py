@@ -9,7 +9,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from oodcast.harness.launch.status import Status, status_line
+from oodcast.harness.status.trials import Status, status_line
 
 if TYPE_CHECKING:
     from oodcast.harness.report.view import View

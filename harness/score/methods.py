@@ -14,9 +14,9 @@ import torch
 from oodcast.estimators import Bounded
 from oodcast.estimators.registry import AnyEstimator, find_estimator, split_variants, with_variants
 from oodcast.harness.code import is_user_code, load_user_object
-from oodcast.harness.errors import Unavailable, describe
+from oodcast.harness.errors import DEVICE_ERROR, describe, is_passing
+from oodcast.harness.runtime.nets import seed_torch
 from oodcast.harness.store.files import Damaged
-from oodcast.harness.train.nets import seed_torch
 
 
 def build_method(reference: str, options: dict[str, Any]) -> AnyEstimator:
@@ -30,6 +30,8 @@ class Outcome(NamedTuple):
     error: str
     bounds: tuple[float, float, str] | None = None
     """The ends of an interval, and any doubt."""
+    passing: bool = False
+    """Whether the machine caused the error, which is then not to be stored as the estimator's result."""
 
 
 def attempt(call: Callable[[], Any], seed: int, where: str) -> Outcome:
@@ -43,13 +45,11 @@ def attempt(call: Callable[[], Any], seed: int, where: str) -> Outcome:
         values = [float(value) for value in given]
         if not all(map(math.isfinite, values)):
             raise ValueError(f"it gave {values}")
-    except MemoryError, torch.OutOfMemoryError, Unavailable, Damaged:
-        raise  # This says nothing of the estimator, and must not be stored as its result.
     except (Exception, SystemExit) as error:
-        if "can't allocate memory" in str(error):  # torch has no class for this on the CPU.
+        if isinstance(error, Damaged) or DEVICE_ERROR.search(describe(error)):
             raise
         traceback.print_exc()
-        return Outcome([], time.perf_counter() - started, f"{describe(error)} ({where})")
+        return Outcome([], time.perf_counter() - started, f"{describe(error)} ({where})", passing=is_passing(error))
     bounds = next(
         ((max(0, each.low), min(1, each.high), each.doubt) for each in given if isinstance(each, Bounded)), None
     )

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import errno
 import json
 import os
 import uuid
@@ -8,9 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import msgspec
+
 from oodcast.harness.errors import BadInput
 
-FORMAT = 1
+FORMAT = 2
 """The version of everything in a run folder. docs/storage.md describes it."""
 
 
@@ -37,11 +40,16 @@ def write_bytes(path: Path, content: bytes | memoryview) -> None:
 
 
 def write_json(path: Path, content: Any) -> None:
-    write_bytes(path, json.dumps(content).encode())
+    write_bytes(path, to_json(content).encode())
 
 
-def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+def to_json(content: Any) -> str:
+    """msgspec's own encoder would write an infinite setting as null, and refuses a path that is not UTF-8."""
+    return json.dumps(msgspec.to_builtins(content))
+
+
+def read_json[Content](path: Path, kind: type[Content]) -> Content:
+    return msgspec.convert(json.loads(path.read_bytes()), kind)
 
 
 def check_format(version: int, path: Path) -> None:
@@ -71,6 +79,7 @@ def reading(path: Path) -> Iterator[None]:
     except BadInput, MemoryError:
         raise
     except Exception as error:  # HDF5 and torch raise many kinds on a broken file.
-        if isinstance(error, OSError) and error.errno:
+        # torch seeks to before the start of a file that was cut short, which gives EINVAL.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
         raise Damaged(path, error) from error

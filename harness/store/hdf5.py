@@ -72,5 +72,19 @@ def table_of_rows(kind: type, rows: Sequence[Any]) -> Table:
     )
 
 
-def rows_of_table(table: Table) -> list[tuple[Any, ...]]:
-    return [tuple(cell.decode() if isinstance(cell, bytes) else cell for cell in row) for row in table.tolist()]
+def with_columns_of(kind: Any, table: Table) -> Table:
+    """Columns go by name. One that `kind` lacks is dropped, and one that the table lacks takes its default."""
+    names = table.dtype.names or ()
+    if names == kind._fields:
+        return table
+    return table_of_columns(
+        {
+            name: table[name] if name in names else np.full(len(table), kind._field_defaults[name])
+            for name in kind._fields
+        }
+    )
+
+
+def rows_of_table[Row](kind: type[Row], table: Table) -> list[Row]:
+    rows = with_columns_of(kind, table).tolist()
+    return [kind(*(cell.decode() if isinstance(cell, bytes) else cell for cell in row)) for row in rows]

@@ -1,10 +1,32 @@
-"""The rows of the tables in a trial's files. docs/storage.md describes each column."""
+"""The rows of the tables in a trial's files. docs/storage.md describes each column.
+
+A new column needs a default, which stands for it in the files that were written before.
+"""
 
 import json
+import math
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import msgspec
+
+from oodcast.harness.spec.model import Preprocessing
+from oodcast.harness.spec.plan import SetInfo
+from oodcast.harness.spec.settings import ModelConfig, TrainConfig
 from oodcast.harness.store import hdf5
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingConfig:
+    """The attribute `config` of a trial's `train.h5`."""
+
+    model: ModelConfig
+    train: TrainConfig
+    seed: int
+    input: Preprocessing
+    classes: list[str]
+    data: SetInfo
 
 
 class Summary(NamedTuple):
@@ -35,11 +57,11 @@ class Estimate(NamedTuple):
     estimator: str
     target: str
     subset_size: int
-    predicted: float
-    r2: float
-    seconds: float
-    fit_seconds: float
-    error: str
+    predicted: float = math.nan
+    r2: float = math.nan
+    seconds: float = 0.0
+    fit_seconds: float = 0.0
+    error: str = ""
 
     @property
     def group(self) -> str:
@@ -56,10 +78,9 @@ class Interval(NamedTuple):
 
 def read_summary(path: Path) -> Summary:
     with hdf5.read(path) as file:
-        return Summary(*hdf5.rows_of_table(file["summary"][()])[0])
+        return hdf5.rows_of_table(Summary, file["summary"][()])[0]
 
 
-def read_config(path: Path) -> dict[str, Any]:
-    """The model, recipe, seed, input and classes of a trial's `train.h5`."""
+def read_config(path: Path) -> TrainingConfig:
     with hdf5.read(path) as file:
-        return dict(json.loads(file.attrs["config"]))
+        return msgspec.convert(json.loads(file.attrs["config"]), TrainingConfig)

@@ -55,6 +55,8 @@ def load_results(run: str | PathLike[str]) -> Results:
         results[name] = results[name].assign(
             **{key: each for key, each in defaults.items() if key not in results[name]}
         )
+    if "trained" not in results.trials:
+        results["trials"] = results.trials.assign(trained=results.trials["status"] == "done")
     for name, columns in OPTIONAL_TABLES.items():
         results.setdefault(name, pd.DataFrame(columns=columns))
     return results

@@ -1,39 +1,46 @@
 """Where things are in a run folder. Every path is relative to it, so the folder can be moved."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from oodcast.harness.errors import BadInput, blame
-from oodcast.harness.plan.model import Plan, Trial
-from oodcast.harness.plan.schema import StoreConfig
+import msgspec
+
+from oodcast.harness.errors import BadInput, as_bad_input
+from oodcast.harness.spec.plan import Plan, Trial
+from oodcast.harness.spec.settings import ClusterConfig, StoreConfig
+from oodcast.harness.store import format1
 from oodcast.harness.store.files import FORMAT, check_format, read_json, write_json
+from oodcast.harness.store.written import WrittenFiles
 
 OURS = (
-    "trials",
-    "launches",
-    "code",
-    "cache",
-    "labels",
-    "asha",
-    "pilot",
-    "tables",
-    "figures",
-    "results.h5",
-    "analysis.h5",
-    "report.html",
+    *("trials", "launches", "code", "cache", "labels", "asha", "pilot", "tables", "figures"),
+    *("results.h5", "analysis.h5", "report.html"),
 )
+HASH = "[0-9a-f]{16}"
+SCORES_FILE = re.compile(rf"scores-{HASH}\.h5")
 
 
 def save_plan(path: Path, plan: Plan) -> None:
-    write_json(path, {"format": FORMAT, "plan": plan.to_json()})
+    write_json(path, {"format": FORMAT, "plan": plan})
+
+
+def read_plan_file(path: Path) -> dict[str, Any]:
+    with as_bad_input(f"{path} is not a plan of oodcast's"):
+        content = read_json(path, dict[str, Any])
+        check_format(content["format"], path)
+        return content
+
+
+def plan_of(content: dict[str, Any]) -> Plan:
+    return format1.convert(content["plan"]) if content["format"] == 1 else msgspec.convert(content["plan"], Plan)
 
 
 def load_plan(path: Path) -> Plan:
-    with blame(f"{path} is not a plan of oodcast's"):
-        content = read_json(path)
-        check_format(content["format"], path)
-        return Plan.from_json(content["plan"])
+    with as_bad_input(f"{path} is not a plan of oodcast's"):
+        return plan_of(read_plan_file(path))
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,10 @@ class TrialFolder:
     def resume(self) -> Path:
         return self.path / "resume.pt"
 
+    @property
+    def journal(self) -> Path:
+        return self.path / "scoring.journal"
+
     def pruned(self, search: str) -> Path:
         return self.path / f"pruned-{search}.h5"
 
@@ -59,7 +70,7 @@ class TrialFolder:
         return self.path / f"scores-{request}.h5"
 
     def all_scores(self) -> list[Path]:
-        return sorted(self.path.glob("scores-*.h5"))
+        return sorted(file for file in self.path.glob("scores-*") if SCORES_FILE.fullmatch(file.name))
 
 
 @dataclass(frozen=True)
@@ -93,9 +104,25 @@ class Run:
 
     def plan(self) -> Plan:
         """The plan of the latest `oodcast run`."""
+        self.check_is_run()
+        return load_plan(self.plan_file)
+
+    def check_is_run(self) -> None:
         if not self.plan_file.is_file():
             raise BadInput(f"{self.path} is not a run folder: it has no plan.json")
-        return load_plan(self.plan_file)
+
+    def cluster(self) -> ClusterConfig:
+        """The settings with which the sweep was last run, which later scoring takes over."""
+        if (file := self.path / "launches" / "cluster.json").exists():
+            return read_json(file, ClusterConfig)
+        config = read_plan_file(self.plan_file)["plan"]["config"]  # Format 1 kept them here.
+        return msgspec.convert(config.get("cluster", {}), ClusterConfig)
+
+    def save(self, plan: Plan, cluster: ClusterConfig) -> None:
+        if not self.plan_file.exists():
+            WrittenFiles(self.path).note([])  # Only a run of format 1 has no such record.
+        save_plan(self.plan_file, plan)
+        write_json(self.path / "launches" / "cluster.json", cluster)
 
     def check_usable(self) -> None:
         """Refuse a folder in which a run would write over someone's own files."""

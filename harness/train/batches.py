@@ -15,9 +15,9 @@ from oodcast.datasets import Images
 from oodcast.datasets.augment import DRAWS, augment, resized_crop
 from oodcast.datasets.mixing import mix
 from oodcast.datasets.stream import prefetch
-from oodcast.harness.plan.schema import TrainConfig
-from oodcast.harness.train.nets import seed_torch
-from oodcast.harness.train.ranks import Ranks
+from oodcast.harness.runtime.nets import seed_torch
+from oodcast.harness.runtime.ranks import Ranks
+from oodcast.harness.spec.settings import TrainConfig
 from oodcast.models import Classifier
 
 CHUNK_VALUES = 2**20

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-from oodcast.harness.plan.schema import TrainConfig
+from oodcast.harness.spec.settings import TrainConfig
 from oodcast.harness.train.inplace import InPlaceLinear
 
 

@@ -11,11 +11,11 @@ from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 
 from oodcast.datasets import Images
-from oodcast.harness.plan.schema import TrainConfig
+from oodcast.harness.runtime.ranks import GlobalBatchNorm, Ranks
+from oodcast.harness.spec.settings import TrainConfig
 from oodcast.harness.train.batches import Batch, Batches
 from oodcast.harness.train.inplace import InPlaceLinear, plain_linear_layers
 from oodcast.harness.train.optimizer import Optimizer
-from oodcast.harness.train.ranks import GlobalBatchNorm, Ranks
 from oodcast.harness.train.replay import Replayed
 from oodcast.models import Classifier
 

@@ -237,7 +237,7 @@ def test_list_says_what_is_missing_and_where_to_get_it(tmp_path, capsys):
 def test_every_sweep_and_data_file_composes_and_names_real_splits(sweep, data, tmp_path):
     own = sweep in ("folders", "checkpoints") or data == "folders"
     config = compose_sweep(sweep, [f"data={data}"] * bool(data) + ["data.source=mnist:train"] * own)
-    settings = checked(config)
+    settings = checked(config)[0]
     assert search_points(config, settings.search)
     for reference in (settings.data.source, *settings.data.targets):
         if not reference.startswith(("mnist_5k", "optical")):

@@ -1,10 +1,10 @@
-import json
 import os
+import re
 
 import pytest
 import torch
 
-from tests.helpers import TINY, oodcast, stamps, table, weights
+from tests.helpers import NETS, TINY, oodcast, stamps, table, weights
 
 
 @pytest.mark.parametrize("metric", ["train_loss", "validation_accuracy"])
@@ -22,15 +22,18 @@ def test_asha_prunes_and_a_pruned_trial_never_stands_in_for_a_full_one(tmp_path,
 
 
 def test_a_pilot_projects_the_cost_sizes_the_packs_and_trains_no_trial(tmp_path):
-    sweep = ["run", TINY, "search.seeds=50", "train.epochs=5000", "estimators=[hess_grad]", "--out", tmp_path]
-    assert "CPU-hours for 50 trials" in oodcast(*sweep, "--pilot").stdout
-    assert not (tmp_path / "trials").exists()
-    ((step, other, *_),) = json.loads((tmp_path / "pilot" / "costs.json").read_text()).values()
-    per_job = int(0.75 * 3600 / (5000 * 12 * step + other))
-    assert (
-        f"Slurm: {-(-50 // per_job)} jobs"
-        in oodcast(*sweep, "cluster=slurm", "--dry-run", env=os.environ | {"PATH": ""}).stdout
-    )
+    """A step of this net sleeps for 0.1 s, so a trial of 1,200 steps takes a little over two minutes."""
+    (gate := tmp_path / "gate").touch()
+    net, out = [f"model={NETS}:Net", f"model.options.gate={gate}"], tmp_path / "out"
+    sweep = ["run", TINY, *net, "search.seeds=60", "train.epochs=100", "estimators=[hess_grad]", "--out", out]
+    hours = re.search(r"([\d.]+) CPU-hours for 60 trials", oodcast(*sweep, "--pilot").stdout)[1]
+    assert 2 <= float(hours) < 2.6
+    assert not (out / "trials").exists()
+    printed = oodcast(
+        *sweep, "cluster=slurm", "cluster.timeout_min=30", "--dry-run", env=os.environ | {"PATH": ""}
+    ).stdout
+    # Three quarters of 30 minutes hold 8 to 11 such trials.
+    assert 6 <= int(re.search(r"Slurm: (\d+) jobs", printed)[1]) <= 8
 
 
 def test_hydras_multirun_writes_the_trials_that_run_would(tmp_path):

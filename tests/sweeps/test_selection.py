@@ -136,10 +136,10 @@ def test_analyses_join_the_tables_the_figures_and_an_export(run, tmp_path, monke
     oodcast("clean", copy)
     oodcast("analyse", copy, "signal")
     monkeypatch.setattr(  # No download: random features tell these sets apart too.
-        "oodcast.harness.analyse.shift.create_model",
+        "oodcast.harness.score.shift.create_model",
         lambda name, pretrained, **shape: create_model("mlp", **shape | {"num_classes": 2}, depth=1, width=32),
     )
-    monkeypatch.setattr("oodcast.harness.analyse.shift.REPEATS", 2)
+    monkeypatch.setattr("oodcast.harness.score.shift.REPEATS", 2)
     oodcast("analyse", copy, "shift")
     assert table(copy, "signal").groupby(["model", "stage"]).size().tolist() == [2, 2, 1, 1]
     assert table(copy, "shift")["diversity"].between(0, 1).sum() == 2 * 5

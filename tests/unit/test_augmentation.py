@@ -8,9 +8,9 @@ from torchvision.transforms import InterpolationMode, v2
 from oodcast.datasets.mixing import mix
 from oodcast.datasets.pool import POOL
 from oodcast.datasets.randaugment import OPERATIONS, rand_augment
-from oodcast.harness.plan.schema import TrainConfig
+from oodcast.harness.runtime.ranks import Ranks
+from oodcast.harness.spec.settings import TrainConfig
 from oodcast.harness.train.batches import Batches
-from oodcast.harness.train.ranks import Ranks
 from oodcast.models import Classifier
 from tests.unit.test_datasets import random_set
 

@@ -225,7 +225,30 @@ def test_edge_cases_give_sound_answers(case):
     for name in [*ON_OUTPUTS, *(f"{name}+ts" for name in ON_OUTPUTS)]:
         found = result(name, Source(logits, labels, logits.relu()), Outputs(shifted, shifted.relu()))
         assert np.isfinite(found).all(), name
-        assert isinstance(create_estimator(name), Score) or -1 <= found <= 2, name
+        # These two subtract the source's overconfidence, which can be more than the target's confidence.
+        if name.removesuffix("+ts") in ("doc", "cot_gap"):
+            plain, source = {"doc": "ac", "cot_gap": "cot"}[name.removesuffix("+ts")], Source(logits, labels)
+            scale = fit_temperature(source) if name.endswith("+ts") else 1
+            gap = (logits / scale).double().softmax(1).amax(1).mean().item() - source.accuracy
+            assert found == pytest.approx(result(plain, Source(logits / scale, labels), Outputs(shifted / scale)) - gap)
+        elif not isinstance(create_estimator(name), Score):
+            assert -1e-9 <= found <= 1 + 1e-9, name
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("a perfect source", {"source_accuracy": 1, "atc_mc": 1, "atc_ne": 1, "cott": 1, "im": 1}),
+        ("a source with nothing right", {"source_accuracy": 0, "atc_mc": 0, "atc_ne": 0, "cott": 0, "im": 0}),
+        ("one predicted class", {"ac": 1, "entropy_0.1": 1, "cot": 14 / 40, "nuclear": 3**-0.5}),
+        ("saturated logits", {"ac": 1, "entropy_0.1": 1}),
+        ("equal logits", {"ac": 1 / 3, "cot": 1 / 3, "entropy_0.3": 0, "nuclear": 1 / 3, "doc": 14 / 40}),
+    ],
+)
+def test_edge_cases_give_the_values_that_follow_by_hand(case, expected):
+    logits, labels, shifted = edge_cases()[case]
+    found = {name: result(name, Source(logits, labels), Outputs(shifted)) for name in expected}
+    assert found == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("case", edge_cases())

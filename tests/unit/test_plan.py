@@ -3,16 +3,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from oodcast.harness.cli import main
-from oodcast.harness.code import code_version
 from oodcast.harness.errors import BadInput
-from oodcast.harness.launch.packs import deal
+from oodcast.harness.launch.packs import split_into_packs
 from oodcast.harness.plan.build import make_plan
 from oodcast.harness.plan.compose import checked, compose_sweep
-from oodcast.harness.plan.model import Plan
 from oodcast.harness.plan.search import search_points
+from oodcast.harness.spec.settings import ClusterConfig
+from oodcast.harness.store.run import load_plan, save_plan
 from tests.helpers import NETS, TINY
 
 
@@ -26,7 +27,7 @@ def ids(*overrides):
 
 def points(sweep, *overrides):
     config = compose_sweep(str(sweep), overrides)
-    return search_points(config, checked(config).search)
+    return search_points(config, checked(config)[0].search)
 
 
 @pytest.mark.parametrize(
@@ -89,19 +90,13 @@ def test_a_users_model_counts_by_its_code_and_its_imports_and_not_its_place(tmp_
     assert found[0] == found[1] != found[2]
 
 
-def test_docstrings_do_not_change_a_code_version(tmp_path):
-    files = [tmp_path / name for name in "abc"]
-    for file, text in zip(files, ['"""One."""\nx = "a"', '"""Two."""\n\nx = "a"', '"""One."""\nx = "b"'], strict=True):
-        file.write_text(text)
-    assert code_version(files[:1]) == code_version(files[1:2]) != code_version(files[2:])
-
-
-def test_trials_go_seed_by_seed_with_each_models_own_momentum():
+def test_trials_go_seed_by_seed_with_each_models_own_momentum(tmp_path):
     made = plan("model=mlp,vp_mlp", "search.seeds=2")
     assert [(trial.seed, made.recipe(trial).momentum) for trial in made.trials] == [(0, 0.9), (0, 0), (1, 0.9), (1, 0)]
     drawn = plan("search.random.train.lr={low: 0.1, high: 0.9}", "search.samples=3", "search.seeds=2").trials
     assert [trial.settings for trial in drawn[:3]] == [trial.settings for trial in drawn[3:]]
-    assert Plan.from_json(made.to_json()) == made
+    save_plan(tmp_path / "plan.json", made)
+    assert load_plan(tmp_path / "plan.json") == made
 
 
 def test_a_value_on_the_command_line_replaces_its_axis():
@@ -112,7 +107,7 @@ def test_a_value_on_the_command_line_replaces_its_axis():
 
 
 def test_epochs_and_estimators_can_be_set_on_any_sweep():
-    assert checked(compose_sweep("hess_grad_pacs", ["train.epochs=1"])).train.steps is None
+    assert checked(compose_sweep("hess_grad_pacs", ["train.epochs=1"]))[0].train.steps is None
     assert plan("options.invariance.views=3", "estimators=[]").estimators == []
 
 
@@ -134,8 +129,8 @@ def test_the_case_study_has_the_papers_grid(data_root):
 def test_a_sweep_file_may_extend_a_built_in_one_however_it_was_saved(tmp_path, encoding):
     file = tmp_path / "my sweep é.yml"
     file.write_text("# é\ndefaults:\n  - demo\n  - cluster: slurm\ntrain:\n  epochs: 2\n", encoding, newline="\r\n")
-    config = checked(compose_sweep(str(file), ["data.root=/a b/é, #1"]))
-    assert (config.train.epochs, config.train.batch_size, config.cluster.kind) == (2, 50, "slurm")
+    config, cluster = checked(compose_sweep(str(file), ["data.root=/a b/é, #1"]))
+    assert (config.train.epochs, config.train.batch_size, cluster.kind) == (2, 50, "slurm")
     assert config.data.root == "/a b/é, #1"
 
 
@@ -162,13 +157,36 @@ def test_a_hydra_launcher_file_carries_over(tmp_path):
     (file := tmp_path / "ours.yaml").write_text(
         "defaults: [submitit_slurm]\n_target_: x\nname: ${hydra.job.name}\npartition: gpu\nsetup: [module load cuda]\n"
     )
-    cluster = checked(compose_sweep(TINY, [f"cluster={file}"])).cluster
+    cluster = checked(compose_sweep(TINY, [f"cluster={file}"]))[1]
     assert (cluster.kind, cluster.partition, cluster.setup, cluster.name) == (
         "slurm",
         "gpu",
         ["module load cuda"],
         "oodcast",
     )
+
+
+def test_every_key_of_hydras_launcher_is_a_cluster_key():
+    from hydra_plugins.hydra_submitit_launcher.config import SlurmQueueConf
+
+    assert SlurmQueueConf.__dataclass_fields__.keys() - ClusterConfig.__dataclass_fields__.keys() == {"_target_"}
+
+
+@pytest.mark.parametrize("first", ["lenet", "vp_mlp", f"{NETS}:Net"])
+def test_the_last_model_on_the_command_line_wins(first):
+    assert [setup.label for setup in plan(f"model={first}", "model=mlp").setups] == ["mlp"]
+
+
+def test_the_same_images_are_held_out_at_every_size(tmp_path):
+    levels = np.arange(200, dtype=np.uint8)
+    np.savez(tmp_path / "flat", images=levels[:, None, None] * np.ones((8, 8), np.uint8), labels=levels % 2)
+    made, loader = make_plan("sizes", compose_sweep(TINY, [f"data.source={tmp_path}/flat.npz", "data.size=8,16,32"]))
+    held = [set(loader.sets[suite.validation.fingerprint].images[:, 0, 0, 0].tolist()) for suite in made.suites]
+    assert (len(held[0]), held[0], held[1]) == (16, held[1], held[2])
+
+
+def test_trials_with_other_training_sets_are_other_models():
+    assert [setup.label for setup in plan("data.per_class=10,20").setups] == ["mlp per_class=10", "mlp per_class=20"]
 
 
 def test_a_dry_run_writes_nothing(tmp_path, capsys):
@@ -189,7 +207,7 @@ def test_a_run_writes_over_nobodys_files(tmp_path, name):
     [
         ("oodcast.harness.cli, oodcast.harness.commands.status", {"torch", "pandas", "hydra", "numpy"}),
         ("oodcast.harness.reduce.run", {"torch", "hydra"}),
-        ("oodcast.harness.train.work", {"hydra", "omegaconf", "submitit", "ot", "pandas"}),
+        ("oodcast.harness.launch.work", {"hydra", "omegaconf", "submitit", "ot", "pandas"}),
     ],
 )
 def test_stages_import_only_what_they_need(module, absent):
@@ -210,7 +228,7 @@ def test_a_key_that_a_variant_sets_is_changed_in_the_variant():
     with pytest.raises(BadInput, match=r"set search\.variants\.resnet50\.model\.name"):
         compose_sweep("vp_hps2_cub", ["model=resnet18"])
     config = compose_sweep("vp_hps2_cub", ["search.variants.resnet50.model.name=resnet18"])
-    assert {point["model.name"] for point in search_points(config, checked(config).search)} == {
+    assert {point["model.name"] for point in search_points(config, checked(config)[0].search)} == {
         "resnet18",
         "vp_resnet50",
     }
@@ -220,7 +238,7 @@ def test_a_key_that_a_variant_sets_is_changed_in_the_variant():
 def test_packs_hold_each_trial_once_in_order_and_cost_much_the_same(count):
     search = ["model=mlp,vp_mlp", "train.epochs=1,2,30", "train.lr=0.1,0.2,0.3", "search.seeds=7"]
     plan, _ = make_plan("tiny", compose_sweep(TINY, search))
-    packs = [[plan.trials.index(trial) for trial in pack] for pack in deal(plan, plan.trials, count)]
+    packs = [[plan.trials.index(trial) for trial in pack] for pack in split_into_packs(plan, plan.trials, count)]
     assert sorted(place for pack in packs for place in pack) == list(range(126))
     assert all(pack and pack == sorted(pack) for pack in packs)
     epochs = [sum(plan.recipe(plan.trials[place]).epochs for place in pack) for pack in packs]

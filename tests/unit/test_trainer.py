@@ -10,14 +10,14 @@ from torch.nn.functional import cross_entropy
 from oodcast.estimators import Outputs, Source, create_estimator
 from oodcast.harness.plan.build import make_plan
 from oodcast.harness.plan.compose import compose_sweep
-from oodcast.harness.plan.schema import TrainConfig
-from oodcast.harness.score.forward import metrics
-from oodcast.harness.score.subject import Subject
+from oodcast.harness.runtime.context import Context
+from oodcast.harness.runtime.forward import metrics
+from oodcast.harness.runtime.ranks import Ranks
+from oodcast.harness.score.trial import trial_model
+from oodcast.harness.spec.settings import TrainConfig
 from oodcast.harness.store.labels import save_labels
 from oodcast.harness.store.run import Run
-from oodcast.harness.train.context import Context
 from oodcast.harness.train.inplace import plain_linear_layers
-from oodcast.harness.train.ranks import Ranks
 from oodcast.harness.train.trainer import Trainer
 from oodcast.models import Classifier, create_model
 from tests.helpers import TINY
@@ -47,9 +47,9 @@ def finish(training):
     return training.model.state_dict()
 
 
-def plain_loop(model, images, labels, steps, **sgd):
+def plain_loop(model, images, labels, steps, kind=torch.optim.SGD, **settings):
     """Full batches, with torch's own optimiser and schedule."""
-    optimizer, losses = torch.optim.SGD(model.parameters(), **sgd), []
+    optimizer, losses = kind(model.parameters(), **settings), []
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     for _ in range(steps):
         optimizer.zero_grad()
@@ -73,6 +73,16 @@ def test_training_equals_a_plain_torch_loop(name, momentum, in_place, channels_l
     model.trains_channels_last = False
     losses = plain_loop(model, ours.batches.images, ours.batches.labels, 6, **sgd)
     torch.testing.assert_close(finish(ours), model.state_dict(), atol=1e-4, rtol=1e-3)
+    assert ours.curve == pytest.approx(losses, rel=1e-4)
+
+
+def test_adamw_equals_torchs_own():
+    ours = trainer(80, epochs=8, batch_size=80, optimizer="adamw", lr=0.01, weight_decay=0.3)
+    model = copy.deepcopy(ours.model)
+    losses = plain_loop(
+        model, ours.batches.images, ours.batches.labels, 8, torch.optim.AdamW, lr=0.01, weight_decay=0.3
+    )
+    torch.testing.assert_close(finish(ours), model.state_dict(), atol=2e-4, rtol=1e-3)
     assert ours.curve == pytest.approx(losses, rel=1e-4)
 
 
@@ -117,7 +127,7 @@ def test_projnorm_equals_two_plain_fine_tunings_of_the_initial_weights(tmp_path)
     train = loader.sets[plan.suites[0].train.fingerprint]
     (trial,), subset, logits = plan.trials, random_set(30).images, torch.randn(30, 10)
     method = create_estimator("projnorm", steps=5, lr=0.05)
-    method.fit(Source(logits, logits.argmax(1), net=Subject(context, trial, None, None)))
+    method.fit(Source(logits, logits.argmax(1), net=trial_model(context, trial)))
 
     ends = []
     for images, labels in ((train.images, train.labels), (subset, logits.argmax(1))):

@@ -6,24 +6,25 @@ from torch.nn.functional import one_hot
 
 from oodcast.datasets import Shape, load
 from oodcast.estimators import Bounded, Outputs, Source, create_estimator
-from oodcast.estimators.witness import verdict
-from oodcast.harness.estimate.single import Evidence
+from oodcast.estimators.witness import labelling
+from oodcast.harness.api.estimate.single import given_inputs
+from oodcast.harness.runtime.ranks import Ranks
 
 
 def test_leave_one_out_predictions_are_scikit_learns():
     torch.manual_seed(0)
     inputs, targets = torch.randn(20, 6), torch.randn(20, 3)
     expected = cross_val_predict(Reference(1, fit_intercept=False), inputs.numpy(), targets.numpy(), cv=LeaveOneOut())
-    assert verdict.Ridge(inputs).fit(targets)[1].numpy() == pytest.approx(expected, abs=1e-4)
+    assert labelling.Ridge(inputs).fit(targets)[1].numpy() == pytest.approx(expected, abs=1e-4)
 
 
 def test_self_training_mends_noisy_labels_and_an_unsure_witness_is_outvoted():
     torch.manual_seed(0)
     labels = torch.arange(400) % 4
     noisy = torch.where(torch.rand(400) < 0.6, labels, torch.randint(4, (400,)))
-    good = verdict.Testimony(5 * one_hot(labels, 8) + torch.randn(400, 8), 2.0 * one_hot(noisy))
-    lost = verdict.Testimony(torch.randn(400, 8), 0.5 * torch.randn(400, 4))
-    first, mended = (verdict.verdict([good, lost], rounds)["labels"] for rounds in (0, 3))
+    good = labelling.WitnessOutputs(5 * one_hot(labels, 8) + torch.randn(400, 8), 2.0 * one_hot(noisy))
+    lost = labelling.WitnessOutputs(torch.randn(400, 8), 0.5 * torch.randn(400, 4))
+    first, mended = (labelling.pseudo_labels([good, lost], rounds)["labels"] for rounds in (0, 3))
     assert (first == noisy).float().mean() > 0.98
     assert (mended == labels).float().mean() > (noisy == labels).float().mean() + 0.1
 
@@ -39,9 +40,9 @@ def fitted():
     (digits,) = load("mnist_5k:train", shape=Shape(32, 1))
     images, labels = digits.images[:2500], digits.labels[:2500]
     known = Outputs(guesses(labels, 0.98), images=images)
-    evidence = Evidence(source=known, labels=labels, target=known, has_features=False)
+    inputs = given_inputs({"source": known, "target": known}, {}, has_features=False, ranks=Ranks(torch.device("cpu")))
     method = create_estimator("witness_scratch", steps=200)
-    method.fit(Source(known.logits, labels, images=images, net=evidence))
+    method.fit(Source(known.logits, labels, images=images, net=inputs.model))
     return method, *load("mnist_5k:test", shape=Shape(32, 1))
 
 

@@ -1,1 +1,0 @@
-"""Looking inside a finished run: its nets block by block, and the kind of shift in its data."""

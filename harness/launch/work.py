@@ -1,0 +1,23 @@
+"""Doing whatever one trial still lacks."""
+
+from oodcast.harness.runtime.context import Context
+from oodcast.harness.score.trial import score_trial
+from oodcast.harness.spec.plan import Trial
+from oodcast.harness.store.files import Damaged
+from oodcast.harness.train.trial import Training
+
+
+def work_on(context: Context, trial: Trial) -> None:
+    folder, ranks = context.run.trial(trial), context.ranks
+    try:
+        model = None if ranks.on_rank_zero(folder.training.exists) else Training(context, trial).run()
+        if ranks.on_rank_zero(folder.training.exists):  # A pruned trial has no such file.
+            score_trial(context, trial, model)
+    except Damaged as damage:
+        damage.set_aside()
+        if damage.path == folder.weights:
+            Damaged(folder.training, damage).set_aside()
+        raise
+    context.stop.progressed = True
+    if ranks.leads and not context.plan.config.store.weights:
+        folder.weights.unlink(missing_ok=True)

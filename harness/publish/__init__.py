@@ -1,1 +1,0 @@
-"""Weights & Biases, from one process and after the fact: no job ever waits for it."""

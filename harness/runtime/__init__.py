@@ -1,0 +1,1 @@
+"""Devices and ranks, and loading a net and running it."""

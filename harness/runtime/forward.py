@@ -1,0 +1,60 @@
+"""Forward passes in eval mode, and what labels make of them."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from oodcast.datasets import Images
+from oodcast.datasets.stream import prefetch
+from oodcast.harness.runtime.ranks import Ranks
+from oodcast.models import Classifier
+
+
+class Metrics(NamedTuple):
+    loss: float
+    accuracy: float
+    balanced_accuracy: float
+
+
+UNKNOWN = Metrics(math.nan, math.nan, math.nan)
+
+
+@torch.no_grad()
+def forward(model: Classifier, images: Images, ranks: Ranks, *, features: bool) -> tuple[Tensor, Tensor]:
+    """Features (of no columns unless asked for) and logits, on the CPU.
+
+    Ranks share out whole batches, so the result is the same for any number of them.
+    """
+    model.eval()
+    batch = min(256, max(32, 2**20 // math.prod(images.shape[1:])))
+
+    span = batch * math.ceil(len(images) / batch / ranks.size)
+
+    def run(first: int) -> list[Tensor]:
+        # Filled in place. Small results kept between large batches would fragment the heap, which then grows
+        # with the set.
+        last, whole = min(first + span, len(images)), list[Tensor]()
+        for start in range(first, last, batch):
+            pixels = images[start : start + batch].to(ranks.device)
+            prefetch(images, slice(start + batch, min(start + 2 * batch, last)))
+            found, logits = model.outputs(pixels)
+            parts = found if features else found[:, :0], logits
+            whole = whole or [torch.empty(last - first, part.shape[1], dtype=part.dtype) for part in parts]
+            for output, part in zip(whole, parts, strict=True):
+                output[start - first : start - first + batch] = part
+        return whole
+
+    shares = ranks.map(run, range(0, len(images), span))
+    return torch.cat([share[0] for share in shares]), torch.cat([share[1] for share in shares])
+
+
+def metrics(logits: Tensor, labels: Tensor) -> Metrics:
+    """Balanced accuracy is the mean recall of the classes that occur."""
+    if not logits.isfinite().all():
+        return UNKNOWN
+    correct = (logits.argmax(1) == labels).double()
+    recall = labels.bincount(correct) / labels.bincount()
+    return Metrics(cross_entropy(logits.double(), labels).item(), correct.mean().item(), recall.nanmean().item())

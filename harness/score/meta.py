@@ -1,0 +1,111 @@
+"""Calibrating scores on the meta-sets. Each meta-set is run once, for all the scores."""
+
+import time
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from oodcast.datasets.meta import MetaSets
+from oodcast.harness.score.fitted import Calibration, FittedEstimator
+from oodcast.harness.score.methods import Outcome
+from oodcast.harness.score.model import ModelUnderTest
+from oodcast.harness.score.progress import SCRATCH, Progress
+from oodcast.harness.spec.plan import ClassSubset
+from oodcast.harness.spec.settings import MetaConfig
+from oodcast.harness.store.journal import Entry
+
+
+@dataclass
+class Wanted:
+    """A score's calibration on subsets of `size`."""
+
+    estimator: FittedEstimator
+    fit: str
+    size: int
+    count: int
+    """How many of the meta-sets it uses."""
+    failure: Outcome | None = None
+
+    def name(self, index: int) -> str:
+        """Of the array with the seconds, the true accuracy and the scores on one meta-set."""
+        return f"{SCRATCH}{self.fit}-{self.size}/{index}"
+
+    def calibration(self, progress: Progress) -> Calibration:
+        if self.failure:
+            return Calibration(failure=self.failure)
+        rows = [progress.arrays[self.name(index)].tolist() for index in range(self.count)]
+        return Calibration([row[2:] for row in rows], [row[1] for row in rows], sum(row[0] for row in rows))
+
+
+def earlier_calibration(progress: Progress, fit: str, size: int) -> Calibration | None:
+    """A new target of a size that was met before needs no pass over the meta-sets."""
+    for row in progress.stored.estimates.values():
+        if (row.fit, row.subset_size, row.error) == (fit, size, ""):
+            scores, accuracies = (progress.array(f"{row.group}/{part}") for part in ("meta", "meta_accuracy"))
+            assert scores is not None and accuracies is not None  # noqa: PT018
+            return Calibration(scores.tolist(), accuracies.tolist(), row.fit_seconds)
+    return None
+
+
+def run_meta_sets(
+    model: ModelUnderTest,
+    source: ClassSubset,
+    meta: MetaConfig,
+    wanted: list[Wanted],
+    progress: Progress,
+    *,
+    features: bool,
+    keep_logits: bool,
+) -> None:
+    """The ranks take a meta-set each, and the results of every such round are saved."""
+    validation = source.validation
+    assert validation is not None
+    sets = MetaSets(kind=meta.kind, count=validation.images, size=source.meta_size(meta), seed=meta.seed)
+    base, name = cache(lambda: model.sets.images(validation)[:]), f"meta_logits/{source.meta_fingerprint}"
+    known = progress.array(name)
+
+    def visit(index: int) -> tuple[dict[str, NDArray[Any]], dict[int, Outcome]]:
+        left = {
+            place: each
+            for place, each in enumerate(wanted)
+            if index < each.count and not each.failure and not progress.has(each.name(index))
+        }
+        if not left:
+            return {}, {}
+
+        def images() -> torch.Tensor:
+            return model.cache.meta_set(f"{source.meta_fingerprint}-{index}", lambda: sets.images(index, base()))
+
+        began, logits = time.monotonic(), None if known is None else torch.from_numpy(known[index])
+        outputs = model.outputs_on(images, logits, features, model.ranks.alone())
+        progress.meta_forward_seconds += time.monotonic() - began
+        correct = (outputs.logits.argmax(1) == model.sets.labels(validation)[sets.rows(index)]).double()
+        arrays = {f"{SCRATCH}{name}/{index}": outputs.logits.numpy()} if keep_logits and known is None else {}
+        failures = {}
+        for place, each in left.items():
+            outcome = each.estimator.call(outputs, slice(each.size), f"on meta-set {index}")
+            if outcome.error:
+                failures[place] = outcome
+            else:
+                accuracy = correct[: each.size].mean().item()
+                arrays[each.name(index)] = np.array([outcome.seconds, accuracy, *outcome.values])
+        return arrays, failures
+
+    indices = range(max(each.count for each in wanted))
+    for first in indices[:: model.ranks.size]:
+        for arrays, failures in model.ranks.map(visit, indices[first : first + model.ranks.size]):
+            if arrays:
+                progress.add(Entry(arrays=arrays))
+            for place, failure in failures.items():
+                wanted[place].failure = wanted[place].failure or failure
+    _join_logits(progress, name, meta.sets)
+
+
+def _join_logits(progress: Progress, name: str, count: int) -> None:
+    parts = [f"{SCRATCH}{name}/{index}" for index in range(count)]
+    if not progress.has(name) and all(map(progress.has, parts)):
+        progress.add(Entry(arrays={name: np.stack([progress.arrays.pop(part) for part in parts])}))

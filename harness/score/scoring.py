@@ -1,0 +1,143 @@
+"""`score_model`: the one path from a model to its estimates, for sweeps and for `estimate` alike."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+
+from oodcast.estimators import Outputs, Source
+from oodcast.estimators.registry import AnyEstimator
+from oodcast.harness.score.fitted import Calibration, FittedEstimator
+from oodcast.harness.score.meta import Wanted, earlier_calibration, run_meta_sets
+from oodcast.harness.score.methods import build_method
+from oodcast.harness.score.model import ModelUnderTest
+from oodcast.harness.score.progress import Progress
+from oodcast.harness.spec.ids import estimate_key, fit_key
+from oodcast.harness.spec.plan import ClassSubset, EstimatorInfo, SetInfo
+from oodcast.harness.spec.settings import MetaConfig
+from oodcast.harness.store.cache import Cache
+from oodcast.harness.store.journal import Entry
+from oodcast.harness.store.records import Estimate, Interval
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreRequest:
+    source: ClassSubset
+    targets: list[SetInfo]
+    estimators: list[EstimatorInfo]
+    meta: MetaConfig
+    seed: int = 0
+    keep_meta_logits: bool = False
+    build: Callable[[EstimatorInfo], AnyEstimator] = lambda info: build_method(info.reference, info.options)
+
+
+def score_model(
+    model: ModelUnderTest, request: ScoreRequest, cache: Cache, progress: Progress | None = None
+) -> Progress:
+    """Add to `progress` the logits of each set and the estimates that it lacks. No target's labels are read."""
+    progress = progress or Progress(model.ranks)
+    _Scoring(replace(model, cache=cache, seed=request.seed, mask=request.source.mask), request, progress).run()
+    return progress
+
+
+class _Scoring:
+    def __init__(self, model: ModelUnderTest, request: ScoreRequest, progress: Progress) -> None:
+        self.model, self.request, self.progress = model, request, progress
+        self.fitted: dict[str, FittedEstimator] = {}
+        self.calibrations: dict[tuple[str, int], Calibration] = {}
+        """By estimator and subset size."""
+
+    def run(self) -> None:
+        request, validation = self.request, self.request.source.validation
+        left = [info for info in request.estimators if self._targets_left(info) and self._can_serve(info)]
+        if validation and (outputs := self._outputs(validation, left)):
+            labels = self.model.sets.labels(validation)
+            source = Source(outputs.logits, labels, lambda: outputs.features, lambda: outputs.images, self.model)
+            self.fitted = {info.name: FittedEstimator(request.build(info), source, request.seed) for info in left}
+            self._calibrate([info for info in left if info.regressed])
+        for target in request.targets:
+            lacking = [info for info in left if self._lacks(info, target)]
+            if on_target := self._outputs(target, lacking):
+                for info in lacking:
+                    self._estimate(info, target, on_target)
+
+    def _lacks(self, info: EstimatorInfo, target: SetInfo) -> bool:
+        wanted = info.runnable and info.covers(target)
+        return wanted and not self.progress.has(estimate_key(info, self.request.source, target))
+
+    def _targets_left(self, info: EstimatorInfo) -> list[SetInfo]:
+        return [target for target in self.request.targets if self._lacks(info, target)]
+
+    def _can_serve(self, info: EstimatorInfo) -> bool:
+        needs = list(info.needs)
+        if info.regressed and not self.progress.has(f"meta_logits/{self.request.source.meta_fingerprint}"):
+            needs.append("net")
+        if reason := self.model.lacks(needs):
+            self.progress.postponed[info.name] = reason
+        return not reason
+
+    def _outputs(self, info: SetInfo, readers: list[EstimatorInfo]) -> Outputs | None:
+        """None if the set's logits are known and no estimator reads them."""
+        name = f"logits/{info.fingerprint}"
+        if self.progress.has(name) and not readers:
+            return None
+        known = self.progress.array(name)
+        outputs = self.model.outputs(
+            info, None if known is None else torch.from_numpy(known), features=_need_features(readers)
+        )
+        if known is None:
+            self.progress.add(Entry(arrays={name: outputs.logits.numpy()}))
+        return outputs
+
+    def _calibrate(self, scores: list[EstimatorInfo]) -> None:
+        source, meta = self.request.source, self.request.meta
+        wanted: dict[tuple[str, int], Wanted] = {}
+        for info in scores:
+            estimator, fit = self.fitted[info.name], fit_key(info, source)
+            count = min(meta.sets, getattr(estimator.method, "meta_sets", None) or meta.sets)
+            for size in sorted({source.meta_size(meta, target) for target in self._targets_left(info)}):
+                if known := earlier_calibration(self.progress, fit, size):
+                    self.calibrations[info.name, size] = known
+                else:
+                    wanted[info.name, size] = Wanted(estimator, fit, size, count)
+        if wanted:
+            features = _need_features([info for info in scores if info.name in dict(wanted.keys())])
+            keep = self.request.keep_meta_logits
+            run_meta_sets(
+                self.model, source, meta, [*wanted.values()], self.progress, features=features, keep_logits=keep
+            )
+            self.calibrations |= {key: each.calibration(self.progress) for key, each in wanted.items()}
+
+    def _estimate(self, info: EstimatorInfo, target: SetInfo, outputs: Outputs) -> None:
+        source, estimator = self.request.source, self.fitted[info.name]
+        if info.regressed:
+            size = source.meta_size(self.request.meta, target)
+            calibration = self.calibrations[info.name, size]
+            outcome, r2, arrays = estimator.regress(outputs, size, calibration, self.model.ranks)
+        else:
+            size, calibration = target.images, Calibration()
+            outcome, r2, arrays = estimator.predict(outputs, self.model.ranks)
+        if outcome.passing:
+            self.progress.postponed[info.name] = outcome.error
+            return
+        row = Estimate(
+            key=estimate_key(info, source, target),
+            fit=fit_key(info, source),
+            estimator=info.name,
+            target=target.name,
+            subset_size=size,
+            predicted=outcome.values[0] if outcome.values else math.nan,
+            r2=r2,
+            seconds=outcome.seconds,
+            fit_seconds=calibration.seconds + (estimator.fit.seconds if estimator.fit else 0.0),
+            error=outcome.error,
+        )
+        intervals = [Interval(row.key, *outcome.bounds)] if outcome.bounds else []
+        self.progress.add(
+            Entry([row], intervals, {f"{row.group}/{part}": each for part, each in (arrays or {}).items()})
+        )
+
+
+def _need_features(readers: list[EstimatorInfo]) -> bool:
+    return any("features" in info.needs for info in readers)
