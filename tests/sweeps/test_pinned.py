@@ -108,7 +108,10 @@ def test_an_id_has_the_result_that_it_always_had(kind, tmp_path):
     pinned, found = json.loads(PINS.read_text())[kind.__name__], dict(kind(tmp_path))
     assert found.keys() == pinned.keys()
     for key, value in found.items():
-        assert value == pytest.approx(pinned[key], rel=1e-3, abs=3e-3 if kind is estimates else 0), key
+        if isinstance(value, str):
+            assert value == pinned[key], key
+        else:
+            assert value == pytest.approx(pinned[key], rel=1e-3, abs=3e-3 if kind is estimates else 0), key
 
 
 if __name__ == "__main__":

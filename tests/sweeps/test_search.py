@@ -10,6 +10,7 @@ from tests.helpers import NETS, TINY, oodcast, stamps, table, weights
 @pytest.mark.parametrize("metric", ["train_loss", "validation_accuracy"])
 def test_asha_prunes_and_a_pruned_trial_never_stands_in_for_a_full_one(tmp_path, metric):
     sweep = ["run", TINY, "train.lr=0.05,1e-4,1e-5,1e-6", "cluster.array_parallelism=1", "--out", tmp_path]
+    sweep.append("search.asha.reduction=3")  # Of four trials only the best goes on, whatever the order of the rest.
     assert "3 pruned trials are left out" in oodcast(*sweep, f"search.asha.metric={metric}").stdout
     trials = table(tmp_path, "trials")
     assert trials[["status", "steps"]].to_numpy().tolist() == [["done", 48]] + [["pruned", 12]] * 3

@@ -180,7 +180,9 @@ def test_the_last_model_on_the_command_line_wins(first):
 def test_the_same_images_are_held_out_at_every_size(tmp_path):
     levels = np.arange(200, dtype=np.uint8)
     np.savez(tmp_path / "flat", images=levels[:, None, None] * np.ones((8, 8), np.uint8), labels=levels % 2)
-    made, loader = make_plan("sizes", compose_sweep(TINY, [f"data.source={tmp_path}/flat.npz", "data.size=8,16,32"]))
+    made, loader = make_plan(
+        "sizes", compose_sweep(TINY, [f"data.source={tmp_path}/flat.npz", "data.targets=[]", "data.size=8,16,32"])
+    )
     held = [set(loader.sets[suite.validation.fingerprint].images[:, 0, 0, 0].tolist()) for suite in made.suites]
     assert (len(held[0]), held[0], held[1]) == (16, held[1], held[2])
 
