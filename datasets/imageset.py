@@ -4,7 +4,7 @@ import hashlib
 import math
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from oodcast.datasets.levels import Range
 from oodcast.datasets.pixels import Shape, digests_of
 from oodcast.datasets.stream import Stream
 
@@ -20,7 +21,7 @@ type Images = Tensor | Stream
 
 
 def rows_of(images: Images, rows: Tensor) -> Images:
-    """A stream stays one."""
+    """Select rows. Streamed images are not loaded."""
     return images.take(rows) if isinstance(images, Stream) else images.index_select(0, rows.to(images.device))
 
 
@@ -49,6 +50,10 @@ class ImageSet:
     """Whether this is only a part of the published set, or a lossy copy of it."""
     declares_classes: bool = False
     """Whether, as a target, the set is to be judged on the logits of its own classes alone."""
+    ranges: dict[str, Range] = field(default_factory=dict)
+    """By kind, the values that were taken for black and white in pixels that are not 8-bit, unless they were given."""
+    note: str = ""
+    """How its folders were understood, where that could be otherwise."""
     identities: Tensor | None = None
     """A hash of each image that is the same at any size, if it was asked for when the set was read."""
 
@@ -65,6 +70,10 @@ class ImageSet:
         """A hash of the pixels, labels and class names. The set's name and place play no part."""
         header = repr((tuple(self.images.shape), self.classes)).encode()
         return hashlib.sha256(header + self.digests.tobytes() + self.labels.numpy().tobytes()).hexdigest()[:16]
+
+    def shared_with(self, other: ImageSet) -> int:
+        """How many of its images the other set also has."""
+        return int(np.isin(self.digests, other.digests).sum())
 
     def take(self, rows: NDArray[np.intp]) -> ImageSet:
         index = torch.from_numpy(rows)
@@ -106,7 +115,7 @@ class ImageSet:
         return ranks
 
     def fitted(self, shape: Shape, *, identify: bool = False) -> ImageSet:
-        """A stream has had its shape from the start."""
+        """The set in that shape. Streamed images are already read in it."""
         if isinstance(self.images, Stream):
             return self
         images = shape.fit(self.images)

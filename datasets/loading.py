@@ -8,18 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from oodcast.datasets import catalog, listing, readers
+from oodcast.datasets import arrays, catalog, listing, manifest, trees
 from oodcast.datasets.imageset import ImageSet, number_labels
+from oodcast.datasets.levels import Extent, UnknownRange, ranges_of
 from oodcast.datasets.listing import Listing
-from oodcast.datasets.pixels import Shape, digests_of
+from oodcast.datasets.pixels import DEFAULT_SHAPE, Shape, digests_of
 from oodcast.datasets.stream import IN_ARCHIVE, Stream, read_image, workers
 
 MEMORY_BYTES = 2**31
 """Files that decode to more than this are streamed. The sets of one reference share it equally."""
 PENDING_FILES = 1024
-DEFAULT_SHAPE = Shape()
 UNLABELLED, MASKED = "unlabelled:", "masked:"
 type Memo = Callable[[str, Callable[[], dict[str, Any]]], dict[str, Any]]
 """Gives what the function makes, perhaps from a cache under the key."""
@@ -53,8 +52,8 @@ def load(
         sets = [part.describe(_decoded(part.read(), shape, memo, len(parts), identify)) for part in parts]
     else:
         path = Path(os.path.abspath(Path(rest).expanduser()))  # noqa: PTH100 - a link keeps its own name
-        name = path.name if path.is_dir() else path.stem
-        found = _read_path(path, labelled=marker != UNLABELLED)
+        name = path.stem if path.is_file() else path.name
+        found = _read_path(path, shape, labelled=marker != UNLABELLED)
         sets = [
             replace(_decoded(content, shape, memo, len(found), identify), name=domain or name)
             for domain, content in found.items()
@@ -70,19 +69,21 @@ def marked(images: ImageSet, marker: str) -> ImageSet:
     return replace(images, declares_classes=images.declares_classes or marker == MASKED)
 
 
-def _read_path(path: Path, labelled: bool) -> dict[str, Listing] | dict[str, ImageSet]:
+def _read_path(path: Path, shape: Shape, labelled: bool) -> dict[str, Listing] | dict[str, ImageSet]:
     if path.is_dir() or listing.split_archive(path):
-        return (
-            listing.read_tree(path) if labelled else {"": Listing([file for _, file in listing.image_files(path)], [])}
-        )
+        if labelled:
+            return trees.read_tree(path)
+        return {"": Listing([file for _, file in listing.image_files(path)], [])}
+    if path.parent.is_file() and path.parent.suffix.lower() in manifest.SUFFIXES:
+        return manifest.read_manifest(path.parent, split=path.name, labelled=labelled)
     if not path.exists():
         hint = f"; for the published set, write {path.name}:SPLIT" if path.name in catalog.CATALOG else ""
         raise ValueError(f"{path} does not exist{hint}")
-    if path.suffix.lower() == ".npz":
-        return {"": readers.read_npz(path)}
-    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        return listing.read_csv(path)
-    raise ValueError(f"{path} is not a folder, nor a .zip, .npz or .csv file")
+    if path.suffix.lower() in (".npz", ".npy"):
+        return {"": arrays.read_arrays(path, shape)}
+    if path.suffix.lower() in manifest.SUFFIXES:
+        return manifest.read_manifest(path, labelled=labelled)
+    raise ValueError(f"{path} is not a folder, nor a .zip, .npz, .npy or .csv file")
 
 
 def _decoded(content: ImageSet | Listing, shape: Shape, memo: Memo, siblings: int, identify: bool) -> ImageSet:
@@ -92,36 +93,47 @@ def _decoded(content: ImageSet | Listing, shape: Shape, memo: Memo, siblings: in
         raise ValueError("none of its images is on disk")
     key = _signature(content.files, shape, identify)
     scan = memo(key, lambda: _scan(content.files, shape, MEMORY_BYTES // siblings, identify))
-    stream = Stream(files=Stream.pack(content.files), checksums=scan["checksums"], digests=scan["digests"], form=shape)
+    form = shape.with_ranges(scan["ranges"])
+    stream = Stream(files=Stream.pack(content.files), checksums=scan["checksums"], digests=scan["digests"], form=form)
     labels, classes = (
         number_labels(content.labels) if content.labels else (torch.zeros(len(stream), dtype=torch.int64), ())
     )
     images = ImageSet(
-        images=scan.get("images", stream), labels=labels, classes=classes, identities=scan.get("identities")
+        images=scan.get("images", stream),
+        labels=labels,
+        classes=classes,
+        identities=scan.get("identities"),
+        ranges=scan["ranges"],
+        note=content.note,
     )
     return images.with_classes(content.classes) if content.classes else images
 
 
 def _signature(files: list[str], shape: Shape, identify: bool) -> str:
     """It changes when any file, or the code that decodes them, does."""
-    signature = hashlib.sha256(repr((shape, identify)).encode() + Path(__file__).with_name("pixels.py").read_bytes())
+    signature = hashlib.sha256(repr((shape, identify)).encode())
+    for module in ("decoding", "levels", "pixels"):
+        signature.update(Path(__file__).with_name(f"{module}.py").read_bytes())
     for file in files:
         facts = os.stat(file.partition(IN_ARCHIVE)[0])  # noqa: PTH116 - a Path for each of a million files is slow
         signature.update(repr((file, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)).encode())
     return signature.hexdigest()[:16]
 
 
-def _scan(files: list[str], shape: Shape, room: int, identify: bool) -> dict[str, Tensor]:
+def _scan(files: list[str], shape: Shape, room: int, identify: bool) -> dict[str, Any]:
     """Decode every file once, which finds the damaged ones. The pixels are kept only if the set is small."""
     names = ("checksums", "digests", "identities") if identify else ("checksums", "digests")
     scan = {name: torch.empty(len(files), dtype=torch.int64) for name in names}
     if len(files) * shape.channels * shape.size**2 <= room:
         scan["images"] = torch.empty(len(files), shape.channels, shape.size, shape.size, dtype=torch.uint8)
-    damaged = []
+    damaged, undecided = [], dict[int, Extent]()
 
     def visit(row: int) -> None:
         try:
             image, original, scan["checksums"][row] = read_image(files[row], shape)
+        except UnknownRange as unknown:
+            undecided[row] = unknown.extent
+            return
         except ValueError as error:
             damaged.append(str(error))
             return
@@ -133,7 +145,11 @@ def _scan(files: list[str], shape: Shape, room: int, identify: bool) -> dict[str
 
     for _ in workers().map(visit, range(len(files)), buffersize=PENDING_FILES):
         pass
+    # Images that are not 8-bit are decoded again, now that the range of the whole set is known.
+    shape = shape.with_ranges(ranges := ranges_of(undecided.values()))
+    for _ in workers().map(visit, list(undecided), buffersize=PENDING_FILES):
+        pass
     if damaged:
         more = [f"and {len(damaged) - 10:,} more"] * (len(damaged) > 10)
         raise ValueError("\n".join([*sorted(damaged)[:10], *more]))
-    return scan
+    return scan | {"ranges": ranges}

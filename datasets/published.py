@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from oodcast.datasets import layouts, readers
+from oodcast.datasets.arrays import read_arrays
 from oodcast.datasets.download import Download
 from oodcast.datasets.listing import class_folders, read_list
 from oodcast.datasets.readers import CIFAR10, CIFAR100
@@ -51,19 +52,19 @@ def _mnist(prefix: str) -> Form:
 
 def _mnist_m(split: str) -> tuple[Form, Form]:
     official = Form(read_list, f"mnist_m/mnist_m_{split}", f"mnist_m/mnist_m_{split}_labels.txt")
-    return official, Form(readers.read_npz, f"mnist_m/{split}.npz")
+    return official, Form(read_arrays, f"mnist_m/{split}.npz")
 
 
 def _cifar10(split: str) -> tuple[Form, Form]:
     official = Form(readers.read_cifar, "cifar-10-batches-py", train=split == "train", classes=CIFAR10)
-    return official, Form(readers.read_npz, f"cifar10/{split}.npz")
+    return official, Form(read_arrays, f"cifar10/{split}.npz")
 
 
 _FIRST_50 = Split(
     500,
     Form(readers.read_cifar_first_50, "cifar-10-batches-py"),
     Form(readers.read_cifar_first_50, "ciFAIR-10"),
-    Form(readers.read_npz, "cifar10/train_first50.npz"),
+    Form(read_arrays, "cifar10/train_first50.npz"),
 )
 
 
@@ -257,9 +258,7 @@ CATALOG = {
     "stl10": Entry(
         "https://cs.stanford.edu/~acoates/stl10",
         {
-            "train": Split(
-                4500, _stl10("train"), Form(readers.read_npz, "stl10/train_32_cifar_labels.npz", lossy=True)
-            ),
+            "train": Split(4500, _stl10("train"), Form(read_arrays, "stl10/train_32_cifar_labels.npz", lossy=True)),
             "test": Split(7200, _stl10("test")),
         },
         (Download("http://ai.stanford.edu/~acoates/stl10/stl10_binary.tar.gz", "91f7769df0f17e558f3565bffb0c7dfb"),),

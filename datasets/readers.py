@@ -1,22 +1,19 @@
-"""Readers of file formats that hold whole arrays of images."""
+"""Readers of the published sets' formats that hold whole arrays of images."""
 
 import bz2
 import gzip
-import zipfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
-from PIL import Image
 
 from oodcast.datasets.bundled import bundled
-from oodcast.datasets.imageset import ImageSet, number_labels
-from oodcast.datasets.pixels import Shape, channels_first, pixels_of, to_bytes
+from oodcast.datasets.imageset import ImageSet
+from oodcast.datasets.levels import to_bytes
+from oodcast.datasets.pixels import channels_first
 
 DIGITS = tuple("0123456789")
 CIFAR10 = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
@@ -27,58 +24,7 @@ CIFAIR_TEST_MD5 = "01290e6b622a1977a000eff13650aca2"
 def from_arrays(images: NDArray[Any], labels: NDArray[Any], classes: Sequence[str]) -> ImageSet:
     """From n x height x width, with channels last or none, and positions in `classes`."""
     positions = torch.from_numpy(labels.astype(np.int64).ravel())
-    return ImageSet(images=channels_first(to_bytes(images)), labels=positions, classes=tuple(classes))
-
-
-def from_user_arrays(images: NDArray[Any], labels: NDArray[Any] | None, classes: Sequence[Any] | None) -> ImageSet:
-    """Channels may come first or last. Labels are names, or numbers, which `classes` may name."""
-    if images.ndim not in (3, 4) or not images.size:
-        raise ValueError(f"images must be n x height x width, with or without channels, not {images.shape}")
-    if images.ndim == 4 and images.shape[1] < images.shape[3] and images.shape[3] not in (1, 3):
-        images = np.moveaxis(images, 1, 3)
-    if labels is None:
-        return from_arrays(images, np.zeros(len(images)), ())
-    if labels.size != len(images):
-        raise ValueError(f"there are {len(images)} images, but the labels have the shape {labels.shape}")
-    if labels.dtype.kind in "US":
-        positions, names = number_labels(labels.ravel().astype(str).tolist())
-        return from_arrays(images, positions.numpy(), names)
-    if not ((labels >= 0) & (labels % 1 == 0) & (labels < (len(classes) if classes else np.inf))).all():
-        raise ValueError("labels must be names, or whole numbers from 0 that are less than the number of classes")
-    if classes:
-        return from_arrays(images, labels, [str(name) for name in classes])
-    return from_user_arrays(images, labels.astype(np.int64).astype(str), None)
-
-
-def read_npz(path: Path) -> ImageSet:
-    """`images`, and optionally `labels` and `classes`. Nothing is unpickled."""
-    try:
-        with path.open("rb") as file, NpzFile(file, allow_pickle=False) as arrays:
-            if "images" not in arrays or ("labels" not in arrays and len(arrays) > 1):
-                raise ValueError(f"expected the arrays images and labels, or images alone, not {', '.join(arrays)}")
-            classes = arrays["classes"].astype(str).tolist() if "classes" in arrays else None
-            return from_user_arrays(arrays["images"], arrays.get("labels"), classes)
-    except (ValueError, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path}: {error}") from error
-
-
-def from_dataset(dataset: Any, shape: Shape, *, identify: bool = False) -> ImageSet:
-    """A torch `Dataset` of images, or of pairs of an image and its label. It is read once, into memory."""
-    images, labels = torch.empty(len(dataset), shape.channels, shape.size, shape.size, dtype=torch.uint8), []
-    identities = []
-    for row in range(len(dataset)):
-        item = dataset[row]
-        image, *label = item if isinstance(item, tuple | list) else [item]
-        pixels = pixels_of(image) if isinstance(image, Image.Image) else np.asarray(image)
-        one = from_user_arrays(pixels[None], None, None).fitted(shape, identify=identify)
-        images[row] = one.images[:][0]
-        if one.identities is not None:
-            identities.append(one.identities)
-        labels += [np.asarray(each) for each in label[:1]]
-    found = from_user_arrays(
-        np.zeros((len(images), 1, 1), np.uint8), np.array(labels) if labels else None, getattr(dataset, "classes", None)
-    )
-    return replace(found, images=images, identities=torch.cat(identities) if identities else None)
+    return ImageSet(images=channels_first(to_bytes(images, (0, 255))), labels=positions, classes=tuple(classes))
 
 
 def read_idx(images: Path, labels: Path) -> ImageSet:

@@ -15,7 +15,9 @@ import torch
 from PIL import UnidentifiedImageError
 from torch import Tensor
 
-from oodcast.datasets.pixels import Shape, decode
+from oodcast.datasets.decoding import decode
+from oodcast.datasets.levels import UnknownRange
+from oodcast.datasets.pixels import Shape
 
 MAX_FILE_BYTES = 2**30
 IN_ARCHIVE = "\1"
@@ -52,9 +54,9 @@ def read_image(file: str, shape: Shape, expected: int | None = None) -> tuple[Te
         checksum = zlib.crc32(content)
         if expected not in (None, checksum):
             raise OSError("it has changed since the sweep was planned")
-        original = decode(content, shape.channels)
+        original = shape.bytes_of(decode(content, shape)[None])
         return shape.fit(original)[0], original[0], checksum
-    except MemoryError:
+    except MemoryError, UnknownRange:
         raise
     except Exception as error:  # Decoders raise many kinds.
         cause = "it is not an image" if isinstance(error, UnidentifiedImageError) else error
@@ -79,11 +81,16 @@ class Stream:
     @staticmethod
     def joined(streams: Sequence[Stream]) -> Stream:
         width = max(stream.files.shape[1] for stream in streams)
+        form = streams[0].form
+        for other in (stream.form for stream in streams):
+            form = form.with_ranges(
+                {k: v for k, v in (("integer", other.integer_range), ("float", other.float_range)) if v}
+            )
         return Stream(
             files=torch.cat([torch.nn.functional.pad(s.files, (0, width - s.files.shape[1])) for s in streams]),
             checksums=torch.cat([stream.checksums for stream in streams]),
             digests=torch.cat([stream.digests for stream in streams]),
-            form=streams[0].form,
+            form=form,
         )
 
     @property
@@ -121,9 +128,8 @@ class Stream:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Stream:
-        return cls(
-            files=data["files"], checksums=data["checksums"], digests=data["digests"], form=Shape(**data["form"])
-        )
+        form = Shape(**data["form"])
+        return cls(files=data["files"], checksums=data["checksums"], digests=data["digests"], form=form)
 
 
 def prefetch(images: Tensor | Stream, rows: Tensor | slice) -> None:

@@ -183,6 +183,8 @@ class Method(ABC):
     """How this instance falls short of the method's published budget, if it does."""
     extra: str = ""
     """The outside weights or the extra training that it uses, for the leaderboard's notes."""
+    assumes_class_balance: bool = False
+    """If so, its estimate comes with a doubt when the shares of the predicted classes move."""
 
     def prepare(self) -> None:  # noqa: B027 - optional
         """Fetch what it needs. This runs when a sweep is planned, since jobs have no network."""
@@ -196,7 +198,7 @@ class Estimator(Method):
 
     @abstractmethod
     def predict(self, target: Outputs) -> float:
-        """The estimated accuracy on the whole target. It is clipped to [0, 1] afterwards."""
+        """The estimated accuracy on the whole target. It is clipped to [0, 1], and is an error if far outside."""
 
 
 class Score(Method):

@@ -73,6 +73,7 @@ class NuclearNorm(Estimator):
     """
 
     name = "nuclear"
+    assumes_class_balance = True
 
     def predict(self, target: Outputs) -> float:
         p = target.probabilities
@@ -89,6 +90,7 @@ class SoftmaxCorrelation(Score):
     """
 
     name = "softmax_corr"
+    assumes_class_balance = True
 
     def score(self, subset: Outputs) -> list[float]:
         gram = subset.probabilities.T @ subset.probabilities

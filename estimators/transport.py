@@ -100,6 +100,7 @@ class ConfidenceTransport(Estimator):
     """1 less the cost of transporting the predictions to the source's label distribution."""
 
     name = "cot"
+    assumes_class_balance = True
 
     def __init__(self) -> None:
         import_module("ot")  # here, so that the import is not timed as part of the first estimate

@@ -30,6 +30,7 @@ class _Wrapper:
     def __init__(self, inner: Estimator | Score) -> None:
         self.inner, self.name = inner, inner.name + self.suffix
         self.needs, self.reduced, self.extra = inner.needs, inner.reduced, inner.extra
+        self.assumes_class_balance = inner.assumes_class_balance
 
     def prepare(self) -> None:
         self.inner.prepare()

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import oodcast
 from oodcast.harness.errors import BadInput, WorkFailed
@@ -16,17 +17,41 @@ def _folder(text: str) -> Path:
     return Path(text).expanduser().resolve()
 
 
+class _Once(argparse.Action):
+    """argparse would keep the last of a repeated option, and drop the others without a word."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        if getattr(namespace, self.dest) not in (None, values):
+            parser.error(f"{option_string} was given twice, and takes one value")
+        setattr(namespace, self.dest, values)
+
+
 def _add_estimate(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--source", required=True, help="labelled images not trained on, or an .npz of outputs")
-    parser.add_argument("--target", required=True, help="the images to judge, or an .npz of outputs")
-    parser.add_argument("--train", help="the training images, for the estimators that can use them")
-    parser.add_argument("--model", help="a timm name, FILE.py:NAME, or a trial's folder")
-    parser.add_argument("--checkpoint", type=_folder, metavar="FILE", help="a state dict or safetensors")
-    parser.add_argument("--input-size", type=int, metavar="N", help="resize to N x N with no crop")
+    many: dict[str, Any] = {"action": "extend", "nargs": "+"}
+    parser.add_argument(
+        "--source", action=_Once, required=True, help="labelled images not trained on, or an .npz of outputs"
+    )
+    parser.add_argument("--target", **many, required=True, help="the images to judge, or an .npz of outputs")
+    parser.add_argument("--train", action=_Once, help="the training images, for the estimators that can use them")
+    parser.add_argument(
+        "--model", action=_Once, help="a name of timm's or Hugging Face's, FILE.py:NAME, a folder or a .pt2 file"
+    )
+    parser.add_argument("--checkpoint", **many, metavar="FILE", help="what torch.save wrote, or safetensors")
+    parser.add_argument("--checkpoint-entry", metavar="KEY", help="which of several sets of weights, such as model_ema")
+    parser.add_argument(
+        "--input-size", type=int, metavar="N", help="resize to N x N, with no crop unless --crop is given"
+    )
+    parser.add_argument("--crop", type=float, metavar="SHARE", help="0.875 for Resize(256) and CenterCrop(224)")
+    parser.add_argument("--interpolation", metavar="bilinear|bicubic")
     parser.add_argument("--mean", type=float, nargs="+", help="per channel, from 0 to 1 (default: the model's own)")
     parser.add_argument("--std", type=float, nargs="+")
     parser.add_argument(
-        "--estimator", action="append", default=[], metavar="NAME|all", help="default: the best and the quick"
+        "--pixel-range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="black and white, if not 8-bit"
+    )
+    parser.add_argument("--classes", nargs="+", metavar="NAME", help="the model's classes, in the order of its logits")
+    parser.add_argument("--allow-weak", action="store_true", help="go on with a model that does poorly on the source")
+    parser.add_argument(
+        "--estimator", **many, dest="estimators", default=[], metavar="NAME|all", help="default: the best and the quick"
     )
     parser.add_argument("--backbone", metavar="NAME", help="witness's pretrained net: a timm name or local-dir:FOLDER")
     parser.add_argument("--meta-sets", type=int, default=200, metavar="N", help="for the scores' regression")
@@ -38,6 +63,7 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("what", nargs="?", metavar="PATH|NAME", help="what to check, or to download")
     parser.add_argument("--root", type=_folder, default=os.environ.get("OODCAST_DATA"), help="default: $OODCAST_DATA")
     parser.add_argument("--channels", type=int, default=3, help="for check")
+    parser.add_argument("--pixel-range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="for check")
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -67,7 +93,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     score.add_argument("--wait", action="store_true", help="under Slurm, follow the work to its end")
     pick = command("pick", "Pick a trial by a selection rule, and say where its weights are.")
     pick.add_argument("--rule", help="train_loss, validation_accuracy, an estimator or oracle (default: a safe one)")
-    pick.add_argument("--target", metavar="NAME", help="the target that an estimator or the oracle picks for")
+    pick.add_argument(
+        "--target", action=_Once, metavar="NAME", help="the target that an estimator or the oracle picks for"
+    )
     pick.add_argument("--json", action="store_true")
     analyse = command("analyse", "Add signal propagation, or the kinds of shift, to a run's report.")
     analyse.add_argument("what", choices=["signal", "shift"])

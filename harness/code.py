@@ -21,10 +21,27 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-@cache
+_sources: dict[Path, bytes] = {}
+_defined: dict[str, Any] = {}
+"""Objects of this process, by the `FILE.py:NAME` of a file that exists only in `_sources`."""
+
+
 def source(file: Path) -> bytes:
     """A file is read once in a command, so that the code which it hashes is the code which it copies for its jobs."""
-    return file.read_bytes()
+    if file not in _sources:
+        _sources[file] = file.read_bytes()
+    return _sources[file]
+
+
+def forget_files() -> None:
+    """A user's files may be edited between two calls from one Python process."""
+    kept = {split_reference(reference)[0] for reference in _defined}
+    for file in [file for file in _sources if file not in kept and not file.is_relative_to(PACKAGE)]:
+        del _sources[file]
+
+
+def define_file(file: Path, content: bytes, name: str, value: Any) -> None:
+    _sources[file], _defined[f"{file}:{name}"] = content, value
 
 
 def package_files() -> list[Path]:
@@ -41,8 +58,8 @@ def split_reference(reference: str) -> tuple[Path, str]:
 
 
 def short_name(reference: str) -> str:
-    """A name for tables, without the folders of a `FILE.py:NAME`."""
-    return Path(reference).name if is_user_code(reference) else reference
+    """A name for tables, without the folders of a `FILE.py:NAME`, or of a model's own folder or file."""
+    return Path(reference).name if is_user_code(reference) or ":/" in reference else reference
 
 
 def user_files(file: Path) -> list[Path]:
@@ -70,6 +87,8 @@ def user_version(reference: str) -> str:
 
 
 def load_user_object(reference: str) -> Any:
+    if reference in _defined:
+        return _defined[reference]
     file, name = split_reference(reference)
     module = _load_module(file, tuple(map(source, user_files(file))))
     if not hasattr(module, name):

@@ -1,7 +1,7 @@
 """Errors that reach the user as one message, without a traceback."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -46,3 +46,11 @@ def is_passing(error: BaseException | None) -> bool:
     if isinstance(error, OSError | Unavailable) or PASSING_ERROR.search(describe(error)):
         return True
     return is_passing(error.__cause__)
+
+
+def out_of_range(accuracies: Iterable[float]) -> str:
+    """A correction can carry an estimate a little past 0 or 1. One that is far outside is on another scale."""
+    for value in accuracies:
+        if value < -1 or value > 2:
+            return f"it gave {value}, but an accuracy is a fraction from 0 to 1, and not a percentage or a score"
+    return ""

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from oodcast.models.outputs import run_net
+
 LEAST_POSITIONS = 256
 
 
@@ -22,11 +24,18 @@ class Classifier(nn.Module):
     trains_channels_last = False
 
     def __init__(
-        self, net: nn.Module, mean: Sequence[float], std: Sequence[float], channels_last: bool = False
+        self,
+        net: nn.Module,
+        mean: Sequence[float],
+        std: Sequence[float],
+        channels_last: bool = False,
+        classes: Sequence[str] = (),
     ) -> None:
         super().__init__()
         self.net = net
-        self.classes: list[int] | slice = slice(None)
+        self.classes = list(classes)
+        """The names, in the order of the logits, if they are known."""
+        self.columns: list[int] | slice = slice(None)
         self.channels_last = channels_last and any(isinstance(layer, nn.Conv2d) for layer in net.modules())
         centre, spread = torch.tensor(mean).view(-1, 1, 1), torch.tensor(std).view(-1, 1, 1)
         self.register_buffer("gain", 1 / (255 * spread), persistent=False)
@@ -35,8 +44,14 @@ class Classifier(nn.Module):
     def restricted(self, classes: list[int] | None) -> Classifier:
         """The same net, giving the logits of some classes alone."""
         view = copy.copy(self)
-        view.classes = classes or slice(None)
+        view.columns = classes or slice(None)
         return view
+
+    def private_copy(self) -> Classifier:
+        """Pruning and weight norm leave computed tensors on a module, which `deepcopy` would refuse."""
+        held = (value for module in self.modules() for value in vars(module).values())
+        computed = {id(each): each.detach().clone() for each in held if isinstance(each, Tensor) and not each.is_leaf}
+        return copy.deepcopy(self, computed)
 
     def lay_out_for_training(self, batch: int, shape: Sequence[int]) -> None:
         """Channels-last pays in training only if no feature map is small beside its layer's weights."""
@@ -62,8 +77,7 @@ class Classifier(nn.Module):
         return inputs.contiguous(memory_format=torch.channels_last if last else torch.contiguous_format)
 
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.net(self.normalise(images))
-        return logits[:, self.classes]
+        return self.outputs(images)[1]
 
     def heads(self) -> list[nn.Module]:
         """The last layer: timm's classifier (a pair in distilled nets), or else the last `nn.Linear`."""
@@ -77,27 +91,6 @@ class Classifier(nn.Module):
         return linear[-1:]
 
     def outputs(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        features, logits = features_and_logits(self.net, self.normalise(images))
-        return features, logits[:, self.classes]
-
-
-def features_and_logits(net: Any, inputs: Tensor) -> tuple[Tensor, Tensor]:
-    """The features (n x d) that the last layer reads, and the logits (n x classes), from one pass."""
-    if hasattr(net, "forward_features") and hasattr(net, "forward_head"):
-        maps = net.forward_features(inputs)
-        return net.forward_head(maps, pre_logits=True).flatten(1), net.forward_head(maps)
-    # The layer that runs last need not be the one that was declared last.
-    seen: dict[str, Tensor] = {}
-    hooks = [
-        layer.register_forward_pre_hook(lambda _, given: seen.update(features=given[0]))
-        for layer in net.modules()
-        if isinstance(layer, nn.Linear)
-    ]
-    try:
-        logits = net(inputs)
-    finally:
-        for hook in hooks:
-            hook.remove()
-    if not seen:
-        raise ValueError(f"{type(net).__name__} runs no nn.Linear layer whose input could be its features")
-    return seen["features"].flatten(1), logits
+        """The features (n x d) that the last layer reads, and the logits (n x classes), from one pass."""
+        features, logits, _ = run_net(self.net, self.normalise(images), len(self.classes))
+        return features, logits[:, self.columns]

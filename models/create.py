@@ -4,13 +4,17 @@ import difflib
 import re
 from collections.abc import Callable
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from torch import nn
 
+from oodcast.models.exported import Exported
+from oodcast.models.huggingface import Transformer
 from oodcast.models.lenet import lenet
 from oodcast.models.mlp import mlp, mlp_skeleton
 from oodcast.models.preserving import Ingredients
+from oodcast.models.publishers import EXPORTED, TIMM_FOLDER, TIMM_HUB, TORCHVISION, TRANSFORMERS
 from oodcast.models.resnets import FAMILY, shrink_stem, timm_skeleton, wide_skeleton
 
 OWN: dict[str, Callable[..., nn.Module]] = {"lenet": lenet, "mlp": mlp}
@@ -33,6 +37,8 @@ def create_model(
     >>> create_model("vp_wrn_16_1", num_classes=10)(torch.rand(2, 3, 32, 32)).shape
     torch.Size([2, 10])
     """
+    if name.startswith((TRANSFORMERS, EXPORTED, TORCHVISION)):
+        return _of_another_library(name, num_classes, pretrained, options)
     base, preserving = name.removeprefix("vp_"), is_variance_preserving(name)
     wide = re.fullmatch(r"wrn_(\d+)_(\d+)", base)
     if pretrained and (preserving or wide or base in OWN):
@@ -57,9 +63,23 @@ def create_model(
     return form.assemble(skeleton, num_classes)
 
 
+def _of_another_library(name: str, num_classes: int, pretrained: bool, options: dict[str, Any]) -> nn.Module:
+    place = name.partition(":")[2]
+    if name.startswith(TRANSFORMERS):
+        return Transformer(place, num_classes, pretrained, **options)
+    if name.startswith(EXPORTED):
+        return Exported(Path(place), **options)
+    from torchvision.models import get_model
+
+    net: nn.Module = get_model(place, weights="DEFAULT" if pretrained else None, num_classes=num_classes, **options)
+    return net
+
+
 def _timm_model(name: str, *, in_chans: int, input_size: int, small_stem: bool = False, **options: Any) -> nn.Module:
     import timm  # slow to import, and our own nets do without it
 
+    if name.startswith((TIMM_FOLDER, TIMM_HUB)):
+        return timm.create_model(name, in_chans=in_chans, **options)
     if not timm.is_model(name):
         close = difflib.get_close_matches(name, [*OWN, *timm.list_models()])
         raise ValueError(f"unknown model {name!r}" + (f"; did you mean {' or '.join(close)}?" if close else ""))

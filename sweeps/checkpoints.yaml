@@ -3,8 +3,9 @@
 defaults:
   - data: folders
 
+require_weights: true
 data:
   validation: 0.9
-  size: 224
+  size: null  # Each net's own size, crop and interpolation.
 train:
   epochs: 0

@@ -24,4 +24,4 @@ class Vandal(Estimator):
         target.logits.zero_()
         if len(target) == 1000:
             raise ArithmeticError("cannot count to 1000")
-        return 7.0
+        return 1.2

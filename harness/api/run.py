@@ -47,9 +47,15 @@ def run_sweep(
     check_cluster(plan, cluster)
     code, chosen = read_code(plan), matching(plan, only)
     left = left_to_start(read_status(run, plan), chosen)
-    for warning in dict.fromkeys([*loader.warnings, *_displaced_work(run, plan)]):
+    for warning in [*plan.warnings, *_displaced_work(run, plan)]:
         print(f"Warning: {warning}", file=sys.stderr)
-    print(*outline(plan, left, loader.cache_bytes()), jobs_line(run, plan, cluster, len(left)), sep="\n", flush=True)
+    print(
+        *outline(plan, left, loader.cache_bytes()),
+        *loader.checked,
+        jobs_line(run, plan, cluster, len(left)),
+        sep="\n",
+        flush=True,
+    )
     if dry_run:
         return None
 

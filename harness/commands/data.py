@@ -5,9 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from oodcast.datasets import ImageSet, Shape, load
+from oodcast.datasets import ImageSet
 from oodcast.datasets.catalog import CATALOG, entry_of, form_on_disk
 from oodcast.harness.errors import BadInput, as_bad_input
+from oodcast.harness.plan.paths import absolute_code
+from oodcast.harness.plan.sets import range_notes, read_sets
+from oodcast.harness.runtime.nets import shape_of
+from oodcast.harness.spec.settings import DataConfig, check_pixel_range
 
 
 def main(arguments: Namespace) -> int:
@@ -16,10 +20,12 @@ def main(arguments: Namespace) -> int:
     elif not arguments.what:
         raise BadInput(f"data {arguments.action} needs a {'path' if arguments.action == 'check' else 'name'}")
     elif arguments.action == "check":
+        check_pixel_range(arguments.pixel_range, "--pixel-range")
+        shape = shape_of(DataConfig(channels=arguments.channels, pixel_range=arguments.pixel_range))
         with as_bad_input(arguments.what):
-            sets = load(arguments.what, arguments.root, Shape(channels=arguments.channels))
+            sets = read_sets(absolute_code(arguments.what), arguments.root, shape)
         for images in sets:
-            print(*_findings(images), sep="\n")
+            print(*_findings(images), *range_notes([images]), sep="\n")
     else:
         _prepare(arguments.what, arguments.root)
     return 0

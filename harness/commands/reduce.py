@@ -10,7 +10,7 @@ from oodcast.harness.reduce.run import Reduced, read_run, with_statistics
 from oodcast.harness.report.files import reduce_run, write_report
 from oodcast.harness.report.terminal import show
 from oodcast.harness.report.view import counts_line
-from oodcast.harness.report.views import VIEWS
+from oodcast.harness.report.views import MAIN_VIEWS, VIEWS
 from oodcast.harness.status.trials import failure_lines
 from oodcast.harness.store.results import Results, load_results
 from oodcast.harness.store.run import Run
@@ -60,6 +60,6 @@ def _holds_results_alone(run: Run) -> bool:
 
 
 def _show(tables: Results) -> None:
-    for name in ("alignment", "final", "leaderboard", "unlabelled"):
+    for name in MAIN_VIEWS:
         show(VIEWS[name](tables))
     print(f"\n{counts_line(tables)}", flush=True)

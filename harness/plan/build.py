@@ -17,6 +17,7 @@ from oodcast.harness.plan.inherit import current_plan
 from oodcast.harness.plan.paths import absolute, absolute_data
 from oodcast.harness.plan.search import search_points
 from oodcast.harness.plan.setups import describe_setup
+from oodcast.harness.plan.untrained import as_it_is, trains_nothing
 from oodcast.harness.spec.ids import search_key, setup_key, trial_key, with_requests
 from oodcast.harness.spec.plan import VARIANT, Inherited, Plan, Setup, Suite, Trial, data_label, recipe_of
 from oodcast.harness.spec.settings import DataConfig, SweepConfig, with_settings
@@ -34,7 +35,12 @@ def make_plan(
     inherited = earlier.inherited if earlier else Inherited()
     points = search_points(composed, search)
     estimators = describe_estimators(config.estimators, config, inherited)
-    setups = _Setups(config, SuiteLoader(config.meta, run.cache(config.store) if run else None, inherited), download)
+    setups = _Setups(
+        config,
+        SuiteLoader(config.meta, run.cache(config.store) if run else None, inherited),
+        download,
+        trains_nothing(config, points),
+    )
     holdouts = [] if "data.holdout" in points[0] else setups.loader.holdouts(data_of(config, points[0]))
     trials: dict[str, Trial] = {}
 
@@ -70,14 +76,16 @@ def make_plan(
     # Rows that `oodcast score` added stay in the run, until the sweep itself has one of that name.
     names, rows = {info.name for info in estimators}, earlier.estimators if earlier else []
     added = [as_of_now(info, inherited) for info in rows if info.added and info.name not in names]
-    return with_requests(replace(plan, trials=list(trials.values()), estimators=estimators + added)), setups.loader
+    warnings = list(dict.fromkeys(setups.loader.warnings))
+    plan = replace(plan, trials=list(trials.values()), estimators=estimators + added, warnings=warnings)
+    return with_requests(plan), setups.loader
 
 
 class _Setups:
     """The distinct suites and set-ups among the points, each loaded and checked once."""
 
-    def __init__(self, config: SweepConfig, loader: SuiteLoader, download: bool) -> None:
-        self.config, self.loader, self.download = config, loader, download
+    def __init__(self, config: SweepConfig, loader: SuiteLoader, download: bool, untrained: bool) -> None:
+        self.config, self.loader, self.download, self.untrained = config, loader, download, untrained
         self.suites: list[Suite] = []
         self.described: list[Setup] = []
         self._suites: dict[str, int] = {}
@@ -91,11 +99,13 @@ class _Setups:
         return self._known[key]
 
     def _add(self, point: dict[str, Any], ending: str) -> tuple[int, str]:
-        data = data_of(self.config, point)
+        model, data = with_settings(self.config.model, "model", point), data_of(self.config, point)
+        if self.untrained:
+            model, data = as_it_is(model, data, self.config, self.loader)
         index = self._suites.setdefault(repr(data), len(self.suites))
         if index == len(self.suites):
             self.suites.append(self.loader.load(data))
-        suite, model = self.suites[index], with_settings(self.config.model, "model", point)
+        suite = self.suites[index]
         train = self.loader.sets[suite.train.fingerprint]
         setup = describe_setup(model, data, suite, index, train, download=self.download)
         # A net of another width is another model: its trials must not share a correlation with this one's.

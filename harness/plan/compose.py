@@ -17,7 +17,8 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from oodcast.harness.code import PACKAGE, is_user_code
 from oodcast.harness.errors import BadInput, as_bad_input
-from oodcast.harness.spec.settings import ClusterConfig, SweepConfig, axis_key, check_bounds, flatten, parse_value
+from oodcast.harness.spec.settings import ClusterConfig, SweepConfig, axis_key, check_bounds, flatten
+from oodcast.harness.spec.text import read_yaml
 
 SWEEPS = PACKAGE / "sweeps"
 GROUPS = ("data", "cluster")
@@ -105,7 +106,7 @@ def override(config: DictConfig, key: str, text: str) -> None:
         override(config, f"search.grid.{key}", f"[{text}]")
     else:
         with as_bad_input(key):
-            value = text if key in TEXT_KEYS and text != "null" else parse_value(text)
+            value = text if key in TEXT_KEYS and text != "null" else read_yaml(text, key)
         _set(config, key, value)
 
 
@@ -155,20 +156,20 @@ def _read_sweep(sweep: str, folder: Path, depth: int = 0) -> tuple[dict[str, str
     return groups, cast(dict[str, Any], OmegaConf.to_container(OmegaConf.merge(*layers, own)))
 
 
-def _load(file: Path) -> dict[str, Any]:
-    with as_bad_input(str(file)), file.open("rb") as stream:
+def _load(file: Path, key: str = "") -> dict[str, Any]:
+    with as_bad_input(str(file)):
         try:
-            content = OmegaConf.to_container(OmegaConf.load(stream))
+            content = read_yaml(file.read_bytes(), key)
         except yaml.YAMLError as error:
             raise ValueError(str(error)) from error
-        if not isinstance(content, dict):
+        if not isinstance(content, dict | None):
             raise ValueError("expected a mapping of keys to values")
-    return cast(dict[str, Any], content)
+    return content or {}
 
 
 def _launcher_settings(file: Path) -> dict[str, Any]:
     """A `hydra/launcher` file, less what only Hydra can resolve."""
-    settings = _load(file)
+    settings = _load(file, "cluster")
     settings = settings.get("hydra", {}).get("launcher", settings)
     kept = {
         key: value

@@ -1,31 +1,26 @@
 """From the `data` settings to checked sets of images."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
-from oodcast.datasets import ImageSet, Shape, load
+from oodcast.datasets import ImageSet
 from oodcast.datasets.imageset import class_key, joined
-from oodcast.datasets.loading import marked, split_marker
+from oodcast.datasets.levels import check_one_scale
 from oodcast.datasets.published import COMMON_CORRUPTIONS
-from oodcast.datasets.readers import from_dataset
-from oodcast.harness.code import is_user_code, load_user_object, split_reference
+from oodcast.datasets.trees import are_recordings, are_splits
 from oodcast.harness.errors import BadInput, as_bad_input
+from oodcast.harness.plan.sets import overlap_warnings, range_notes, read_sets
+from oodcast.harness.runtime.nets import shape_of
 from oodcast.harness.spec.ids import meta_key
-from oodcast.harness.spec.plan import ClassSubset, Inherited, SetInfo, Suite
-from oodcast.harness.spec.settings import DataConfig, MetaConfig
+from oodcast.harness.spec.plan import ClassSubset, Inherited, SetInfo, Suite, geometry_of
+from oodcast.harness.spec.settings import DataConfig, MetaConfig, check_pixel_range
 from oodcast.harness.store.cache import Cache
 
 MAX_VALIDATION = 10_000
-SPLIT_NAMES = {"val", "valid", "validation", "test"}
-
-
-def shape_of(data: DataConfig) -> Shape:
-    return Shape(data.size, data.channels, data.crop, data.interpolation)
 
 
 class SuiteLoader:
@@ -36,24 +31,26 @@ class SuiteLoader:
         self.sets: dict[str, ImageSet] = {}
         """By fingerprint."""
         self.warnings: list[str] = []
+        self.checked: list[str] = []
+        """For each net from elsewhere, how it is run and how it does on the source."""
         self._read: dict[tuple[object, ...], list[ImageSet]] = {}
 
     def holdouts(self, data: DataConfig) -> list[str]:
         """The domains to leave out in turn, when the source has several and nothing else is a target."""
         if data.holdout or data.targets or data.corruptions:
             return []
-        domains = self.read("data.source", data.source, data)
+        domains = self.read("data.source", data.source, replace(data, size=data.size or DataConfig.size))
         return [domain.name for domain in domains] if len(domains) > 1 else []
 
     def load(self, data: DataConfig) -> Suite:
-        source, held_out = self._source(data)
+        source, held_out = self.source(data)
         train, validation = self._split(source, data)
         validation = replace(validation, name="validation")
         targets = self._targets(data, held_out)
         names = [target.name for target in targets]
         if twice := [name for name in names if names.count(name) > 1]:
             raise BadInput(f"data.targets: two targets are named {twice[0]!r}")
-        self._warn_of_copies(train, validation, targets)
+        self.warnings += overlap_warnings(train, validation, targets)
         subsets, infos = [self._class_subset(validation, None)], []
         for given in targets:
             with as_bad_input("data.targets"):
@@ -64,8 +61,12 @@ class SuiteLoader:
             if mask not in [subset.mask for subset in subsets]:
                 subsets.append(self._class_subset(validation, mask))
             index = [subset.mask for subset in subsets].index(mask)
-            infos.append(self._keep(target.only_classes(mask) if mask else target, index))
-        shape = asdict(shape_of(data))
+            infos.append(
+                replace(
+                    self._keep(target.only_classes(mask) if mask else target, index), overlap=target.shared_with(train)
+                )
+            )
+        shape = geometry_of(data)
         return Suite(
             train=self._keep(train), class_subsets=subsets, targets=infos, classes=list(source.classes), **shape
         )
@@ -83,19 +84,17 @@ class SuiteLoader:
         return split(source.in_order_of_identities())
 
     def read(self, key: str, reference: str, data: DataConfig) -> list[ImageSet]:
+        check_pixel_range(data.pixel_range, "data.pixel_range")
+        if data.size is None:
+            raise BadInput("data.size: only a net that is scored without training can give its own size")
         shape = shape_of(data)
         identify = key == "data.source"
         known = (reference, data.root, shape, identify)
         if known not in self._read:
-            marker, rest = split_marker(reference)
             with as_bad_input(f"{key} ({reference})"):
-                if is_user_code(rest):
-                    made = load_user_object(rest)
-                    images = from_dataset(made() if callable(made) else made, shape, identify=identify)
-                    self._read[known] = [marked(replace(images, name=split_reference(rest)[1]), marker).shuffled()]
-                else:
-                    root = Path(data.root) if data.root else None
-                    self._read[known] = load(reference, root, shape, self._memo, identify=identify)
+                self._read[known] = read_sets(reference, data.root, shape, self._memo, identify=identify)
+                check_one_scale({each.name: each.ranges for sets in self._read.values() for each in sets})
+            self.warnings += range_notes(self._read[known])
         return self._read[known]
 
     def cache_bytes(self) -> int:
@@ -110,10 +109,10 @@ class SuiteLoader:
     def _memo(self, key: str, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         return self.cache.get(f"decoded-{key}", make)
 
-    def _source(self, data: DataConfig) -> tuple[ImageSet, list[ImageSet]]:
+    def source(self, data: DataConfig) -> tuple[ImageSet, list[ImageSet]]:
         domains = self.read("data.source", data.source, data)
         names = [domain.name for domain in domains]
-        if len(names) > 1 and {name.casefold() for name in names} & SPLIT_NAMES:
+        if are_splits(names):
             raise BadInput(
                 f"data.source holds the splits {', '.join(names)}: name the training one, and the test one as a target"
             )
@@ -124,6 +123,13 @@ class SuiteLoader:
             raise BadInput(
                 f"data.source needs labelled images of at least 2 classes, and {data.source} has {len(source.classes)}"
             )
+        if not data.classes and are_recordings(source.classes):
+            raise BadInput(
+                f"data.source has the folders {', '.join(source.classes[:6])}, which look like cameras or sessions. "
+                "Sort the images into a folder for each class, or list these in data.classes if they are the classes"
+            )
+        if domains[0].note and len(domains) > 1 and not data.holdout:
+            self.warnings.append(f"{domains[0].note} and the classes {', '.join(source.classes[:6])}")
         spellings = {class_key(name): name for name in source.classes}
         if not data.classes and (odd := [name for name in source.classes if spellings[class_key(name)] != name]):
             raise BadInput(
@@ -149,12 +155,6 @@ class SuiteLoader:
         kinds = [kind for name in data.corruptions for kind in (COMMON_CORRUPTIONS if name == "common" else [name])]
         with as_bad_input("data.corruptions"):
             return targets + [corrupt(clean, kind, level, self._memo) for kind in kinds for level in data.severities]
-
-    def _warn_of_copies(self, train: ImageSet, validation: ImageSet, targets: list[ImageSet]) -> None:
-        pairs = [(other, train, "trained on") for other in (validation, *targets)]
-        for other, base, role in pairs + [(target, validation, "in the validation set") for target in targets]:
-            if shared := np.isin(other.digests, base.digests).sum():
-                self.warnings.append(f"{shared:,} of the {len(other):,} images of {other.name} are also {role}")
 
     def _class_subset(self, validation: ImageSet, mask: list[int] | None) -> ClassSubset:
         validation = validation.only_classes(mask) if mask and len(validation) else validation

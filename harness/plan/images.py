@@ -1,9 +1,11 @@
 """The images of a stored plan."""
 
+from dataclasses import replace
+
 from oodcast.harness.errors import BadInput
 from oodcast.harness.plan.build import data_of
 from oodcast.harness.plan.data import SuiteLoader
-from oodcast.harness.spec.plan import Plan
+from oodcast.harness.spec.plan import Plan, geometry_of
 from oodcast.harness.store.cache import Cache
 from oodcast.harness.store.run import Run
 
@@ -18,7 +20,9 @@ def missing_images(plan: Plan, run: Run, other: Cache | None = None) -> SuiteLoa
         return None
     loader = SuiteLoader(plan.config.meta, cache, plan.inherited)
     for trial in {plan.setups[trial.setup].suite: trial for trial in plan.trials}.values():
-        loader.load(data_of(plan.config, trial.settings))
+        suite, data = plan.suite(trial), data_of(plan.config, trial.settings)
+        # A net from elsewhere may have brought its own preprocessing and order of classes.
+        loader.load(replace(data, **geometry_of(suite), mean=plan.setups[trial.setup].mean, classes=suite.classes))
     if changed := [info.name for info in sets if info.fingerprint not in loader.sets]:
         raise BadInput(f"the images of {changed[0]} are no longer those that the sweep ran on")
     return loader

@@ -31,6 +31,10 @@ def outline(plan: Plan, left: list[Trial], cache_bytes: int) -> list[str]:
         ]
         more = f" and {len(sets) - 9} more" if len(sets) > 9 else ""
         lines.append(f"Data: trains on {sets[0]}; evaluates on {', '.join(sets[1:9]) or 'nothing else'}{more}")
+    if classes := plan.suites[0].classes:
+        lines.append(
+            f"Classes: {', '.join(classes[:12])}" + (f" and {len(classes) - 12:,} more" if len(classes) > 12 else "")
+        )
     size, files = disk_needed(plan, left)
     return [
         *lines,

@@ -6,7 +6,9 @@ from pathlib import Path
 from oodcast.datasets.catalog import is_named
 from oodcast.datasets.loading import split_marker
 from oodcast.harness.code import is_user_code
-from oodcast.harness.spec.settings import DataConfig
+from oodcast.harness.errors import as_bad_input
+from oodcast.harness.spec.settings import DataConfig, ModelConfig
+from oodcast.models.publishers import WITH_WEIGHTS, full_name
 
 
 def absolute(path: str) -> str:
@@ -15,6 +17,16 @@ def absolute(path: str) -> str:
 
 def absolute_code(reference: str) -> str:
     return absolute(reference) if is_user_code(reference) else reference
+
+
+def absolute_model(model: ModelConfig) -> ModelConfig:
+    """A model in a folder, in a file or on a hub comes with its weights."""
+    model = replace(model, name=absolute_code(model.name), checkpoint=model.checkpoint and absolute(model.checkpoint))
+    if is_user_code(model.name):
+        return model
+    with as_bad_input(f"model {model.name}"):
+        name = full_name(model.name)
+    return replace(model, name=name, pretrained=model.pretrained or name.startswith(WITH_WEIGHTS))
 
 
 def absolute_data(data: DataConfig) -> DataConfig:

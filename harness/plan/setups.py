@@ -3,36 +3,41 @@
 from dataclasses import replace
 
 import torch
+from torch import nn
 
 from oodcast.datasets import ImageSet
 from oodcast.datasets.catalog import is_named
 from oodcast.harness.code import is_user_code, short_name, user_version
 from oodcast.harness.errors import BadInput, as_bad_input
-from oodcast.harness.plan.paths import absolute, absolute_code
+from oodcast.harness.plan.paths import absolute_model
 from oodcast.harness.runtime import nets
 from oodcast.harness.spec.model import ModelSpec, Preprocessing
 from oodcast.harness.spec.plan import Setup, Suite
 from oodcast.harness.spec.settings import DataConfig, ModelConfig, check_normalisation
 from oodcast.models import Classifier, is_variance_preserving
+from oodcast.models.outputs import run_net
 from oodcast.models.preserving import is_complete
+from oodcast.models.publishers import TORCHVISION, TRANSFORMERS, local_files, published
 
 
 def describe_setup(
     model: ModelConfig, data: DataConfig, suite: Suite, index: int, train: ImageSet, *, download: bool
 ) -> Setup:
     """Build the net and run it once. That also fetches pretrained weights, which compute nodes often cannot."""
-    model = replace(model, name=absolute_code(model.name), checkpoint=model.checkpoint and absolute(model.checkpoint))
+    model = absolute_model(model)
     if model.checkpoint and not data.classes and suite.classes != sorted(suite.classes) and not is_named(data.source):
         raise BadInput("data.classes: list the checkpoint's classes, since tools sort these names in different orders")
     with as_bad_input(f"model {short_name(model.name)}"):
         unnormalised = Preprocessing(size=suite.size, channels=suite.channels, mean=[0], std=[1])
         present = replace(model, pretrained=model.pretrained and download)
         net = nets.load(ModelSpec(model=present, input=unnormalised, classes=suite.classes)).net
-        mean, std = _normalisation(
-            data, train, getattr(net, "pretrained_cfg", {}) if model.pretrained or model.checkpoint else {}
+        own = getattr(net, "pretrained_cfg", None) or (
+            published(model.name) if model.name.startswith((TORCHVISION, TRANSFORMERS)) else {}
         )
+        mean, std = _normalisation(data, train, own if model.pretrained or model.checkpoint else {})
         with torch.no_grad():
-            _, logits = Classifier(net, mean, std).eval().outputs(train.images[torch.tensor([0, 0])])
+            inputs = Classifier(net, mean, std).eval().normalise(train.images[torch.tensor([0, 0])])
+            _, logits, adapted = run_net(net, inputs, len(suite.classes))
         if logits.shape != (2, len(suite.classes)):
             raise ValueError(
                 f"it gives logits of shape {tuple(logits.shape)} for 2 images of {len(suite.classes)} classes"
@@ -45,11 +50,21 @@ def describe_setup(
         std=std,
         parameters=sum(tensor.numel() for tensor in net.state_dict().values()),
         checkpoint_digest=nets.checkpoint_digest(model),
-        code=user_version(model.name) if is_user_code(model.name) else model.name,
+        code=user_version(model.name) if is_user_code(model.name) else _without_place(model.name),
+        adapted=is_user_code(model.name) and (adapted or _changes_timms_forward(net)),
         suite=index,
         preserving=is_variance_preserving(model.name)
         and is_complete(model.options, len(suite.classes), pooled=model.name != "vp_mlp"),
     )
+
+
+def _without_place(name: str) -> str:
+    """A model in a folder or a file counts by the hash of its files."""
+    return name.partition(":")[0] if local_files(name) else name
+
+
+def _changes_timms_forward(net: nn.Module) -> bool:
+    return hasattr(net, "forward_head") and not type(net).forward.__module__.startswith("timm.")
 
 
 def _normalisation(

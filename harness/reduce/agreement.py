@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from oodcast.estimators import create_estimator
-from oodcast.harness.errors import describe
+from oodcast.harness.errors import describe, out_of_range
 from oodcast.harness.spec.ids import estimate_key
 from oodcast.harness.spec.plan import Plan, SetInfo, Trial
 from oodcast.harness.store import hdf5
@@ -39,7 +39,10 @@ def sweep_estimates(run: Run, plan: Plan, cells: pd.DataFrame) -> Iterator[pd.Da
             started, error = time.perf_counter(), "no other model can be compared with it"
             try:
                 found = create_estimator(info.reference, **info.options).predict_all(source, labels, shifted, recipes)  # type: ignore[union-attr]
-                values = np.clip(np.asarray(found, dtype=float).reshape(len(own)), 0, 1)
+                values = np.asarray(found, dtype=float).reshape(len(own))
+                if cause := out_of_range(values):
+                    raise ValueError(cause)
+                values = values.clip(0, 1)
             except Exception as failure:  # It must spoil no other row.
                 values, error = np.full(len(own), np.nan), describe(failure)
             yield pd.DataFrame({"trial": list(group["trial"]), "predicted": values}).assign(

@@ -16,6 +16,7 @@ KEYS = {
     "sets": ["target", "source"],
     "signal": ["trial", "stage", "block"],
     "shift": ["target", "source"],
+    "warnings": ["warning"],
 }
 MUST_AGREE = {
     ("sets", "target", "fingerprint"): "the images or labels of the target",

@@ -74,7 +74,8 @@ def _comparable(trials: pd.DataFrame, target: str | None, rule: selection.Rule) 
         raise BadInput(f"--target: {rule.name} does not look at a target; an estimator's rule does")
     labels = trials["model"].unique()
     advice = f"add --only model=NAME, one of {', '.join(labels)}" if len(labels) > 1 else "narrow them with --only"
-    if trials["source"].nunique() > 1:
+    # Nets that are scored as they are hold out the same images, each in its own preprocessing.
+    if trials["source"].nunique() > 1 and (trials["steps"].any() or trials.columns.str.startswith("data.").any()):
         raise BadInput(f"these trials were trained on different data: {advice}")
     if rule == selection.TRAINING_LOSS and len(labels) > 1:
         raise BadInput(f"the training losses of different models do not compare: {advice}")

@@ -32,7 +32,7 @@ def make_tables(run: Run, plan: Plan, collected: Collected, status: Status) -> R
         from oodcast.harness.reduce.agreement import sweep_estimates  # It loads torch, and nothing else here does.
 
         stored += sweep_estimates(run, plan, cells[~cells["trial"].isin(collected.damaged)])
-    facts = ["labelled", "synthetic", "masked", "partial"]
+    facts = ["labelled", "synthetic", "masked", "partial", "overlap"]
     # Under today's hashes, so that a run which began in format 1 merges with a new one.
     today = {stored_as: key for key, stored_as in plan.inherited.ids.items()}
     estimators = [
@@ -49,6 +49,7 @@ def make_tables(run: Run, plan: Plan, collected: Collected, status: Status) -> R
             plan, cells[cells["outcome"] != "pruned"], pd.concat(stored), collected.table("intervals")
         ),
         estimators=pd.DataFrame(estimators, columns=["estimator", "family", "reduced", "version", "extra"]),
+        warnings=pd.DataFrame({"warning": plan.warnings}, dtype=object),
         sets=sets.assign(meta_sets=[today.get(key, key) for key in sets["meta_sets"]]),
     )
 
@@ -59,7 +60,7 @@ def _evaluations(collected: Collected) -> pd.DataFrame:
 
 def _targets(plan: Plan) -> pd.DataFrame:
     kinds: dict[str, type] = {"suite": int, **dict.fromkeys(["target", "fingerprint", "source", "meta_sets"], str)}
-    kinds |= dict.fromkeys(["labelled", "synthetic", "masked", "partial", "development"], bool)
+    kinds |= dict.fromkeys(["labelled", "synthetic", "masked", "partial", "development"], bool) | {"overlap": float}
     rows = [
         (
             *(
@@ -71,6 +72,7 @@ def _targets(plan: Plan) -> pd.DataFrame:
             ),
             *(each.labelled, each.synthetic, each.class_subset > 0, each.partial or suite.train.partial),
             each.name in plan.config.development,
+            each.overlap / each.images,
         )
         for index, suite in enumerate(plan.suites)
         for each in suite.targets

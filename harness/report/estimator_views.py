@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from oodcast.harness.reduce.leaderboard import AT_CHANCE, DIVERGED, NOT_COMPUTED, NOT_FINITE
-from oodcast.harness.report.view import View, number, partial_note, percent
+from oodcast.harness.report.view import View, number, overlap_note, partial_note, percent
 from oodcast.harness.store.results import Results
 
 
@@ -55,7 +55,12 @@ def leaderboard_view(tables: Results) -> View:
     elif tables.estimators["family"].duplicated().any():
         notes.append("To choose among the rows of one estimator on other targets than these, set development.")
     header = ["estimator", "rank", "MAE", "95% interval", "bias", "R²", "cells", "seconds"]
-    return View("Error of the estimated accuracy, in points", header, rows, notes + partial_note(estimates))
+    return View(
+        "Error of the estimated accuracy, in points",
+        header,
+        rows,
+        notes + partial_note(estimates) + overlap_note(tables),
+    )
 
 
 def detail_view(tables: Results) -> View:
@@ -105,5 +110,6 @@ def unlabelled_view(tables: Results) -> View:
         texts = {row.target: _with_bounds(row) for row in own.dropna(subset="predicted").itertuples()}
         rows.append([str(name), *(texts.get(target, "gap") for target in targets)])
     notes = [f"For trial {best}, the best on the validation set. estimates.csv has every trial."]
-    notes += [f"{row.estimator} cannot judge {row.target}: {row.doubt}." for row in cells.itertuples() if row.doubt]
+    for (target, doubt), own in cells[cells["doubt"] != ""].groupby(["target", "doubt"], sort=False):
+        notes.append(f"On {target}, doubt {', '.join(own['estimator'])}: {doubt}.")
     return View("Estimated accuracy on targets without labels, in percent", ["estimator", *targets], rows, notes)

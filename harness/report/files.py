@@ -20,7 +20,7 @@ from oodcast.harness.store.run import Run
 from oodcast.harness.store.written import WrittenFiles
 
 CSV_TABLES = ("trials", "evaluations", "alignment", "estimates", "leaderboard", "targets", "selection")
-CSV_IF_ANY = ("severity", "final", "signal", "shift")
+CSV_IF_ANY = ("severity", "final", "signal", "shift", "warnings")
 
 
 def report_files(tables: Results, *, pdf: bool) -> Iterator[tuple[str, bytes]]:

@@ -4,19 +4,19 @@ from contextlib import suppress
 from importlib.metadata import version
 
 import vl_convert
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from platformdirs import user_cache_path
 
 from oodcast.harness.report.estimator_views import best_on_validation
 from oodcast.harness.report.figures import figures
 from oodcast.harness.report.view import counts_line, percent, settings_text
-from oodcast.harness.report.views import VIEWS
+from oodcast.harness.report.views import MAIN_VIEWS, VIEWS
 from oodcast.harness.store.files import write_bytes
 from oodcast.harness.store.results import Results
 
 
 def findings(tables: Results) -> list[str]:
-    found = []
+    found = [f"Warning: {warning}." for warning in tables.warnings["warning"]]
     ranked = tables.leaderboard.dropna(subset="rank")
     if len(ranked):
         best, tied = ranked.iloc[0], list(ranked["estimator"][1:][ranked["tied"][1:]])
@@ -52,9 +52,20 @@ def vega_script() -> str:
     return script
 
 
-def render_page(tables: Results) -> str:
+def _template(name: str) -> Template:
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
-    return templates.get_template("page.html.jinja").render(
+    return templates.get_template(name)
+
+
+def render_summary(tables: Results) -> str:
+    """The findings and the main tables, for a notebook."""
+    views = [VIEWS[name](tables) for name in MAIN_VIEWS]
+    facts = {"name": tables.name, "counts": counts_line(tables), "findings": findings(tables)}
+    return _template("summary.html.jinja").render(views=views, **facts)
+
+
+def render_page(tables: Results) -> str:
+    return _template("page.html.jinja").render(
         name=tables.name,
         counts=counts_line(tables),
         findings=findings(tables),

@@ -5,7 +5,7 @@ import math
 import pandas as pd
 
 from oodcast.harness.reduce.correlations import MOST_TRIALS, STATISTICS
-from oodcast.harness.report.view import View, number, partial_note, percent
+from oodcast.harness.report.view import View, number, overlap_note, partial_note, percent
 from oodcast.harness.store.results import Results
 
 NAMES = ["Pearson", "Spearman", "w. Kendall"]
@@ -27,7 +27,13 @@ def alignment_view(tables: Results) -> View:
     if pruned := int((tables.trials["status"] == "pruned").sum()):
         notes.append(f"{pruned} pruned trials are left out, so these figures describe the survivors alone.")
     header = ["model", "target", "trials", "diverged", *NAMES, "regret"]
-    return View("Alignment of training loss with target loss", header, rows, notes + partial_note(frame), labels=2)
+    return View(
+        "Alignment of training loss with target loss",
+        header,
+        rows,
+        notes + partial_note(frame) + overlap_note(tables),
+        labels=2,
+    )
 
 
 def _with_intervals(title: str, frame: pd.DataFrame, note: str) -> View:

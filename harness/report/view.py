@@ -40,6 +40,16 @@ def counts_line(tables: Results) -> str:
     return f"{len(tables.trials):,} trials: " + ", ".join(f"{count:,} {status}" for status, count in counts.items())
 
 
+def overlap_note(tables: Results) -> list[str]:
+    shares = tables.evaluations.groupby("target", sort=False)["overlap"].max()
+    names = ", ".join(f"{name} ({share:.1%})" for name, share in shares.items() if share)
+    return (
+        [f"Some of these targets' images were also trained on, which inflates their accuracy: {names}."]
+        if names
+        else []
+    )
+
+
 def partial_note(frame: pd.DataFrame) -> list[str]:
     names = ", ".join(frame.loc[frame["partial"].astype(bool), "target"].unique())
     return (

@@ -15,3 +15,4 @@ VIEWS = {
     "targets": estimator_views.target_view,
     "unlabelled": estimator_views.unlabelled_view,
 }
+MAIN_VIEWS = ("alignment", "final", "leaderboard", "unlabelled")

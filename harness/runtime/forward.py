@@ -42,7 +42,7 @@ def forward(model: Classifier, images: Images, ranks: Ranks, *, features: bool) 
             prefetch(images, slice(start + batch, min(start + 2 * batch, last)))
             found, logits = model.outputs(pixels)
             parts = found if features else found[:, :0], logits
-            whole = whole or [torch.empty(last - first, part.shape[1], dtype=part.dtype) for part in parts]
+            whole = whole or [torch.empty(last - first, part.shape[1], dtype=torch.float32) for part in parts]
             for output, part in zip(whole, parts, strict=True):
                 output[start - first : start - first + batch] = part
         return whole

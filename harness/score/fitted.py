@@ -9,7 +9,7 @@ import numpy as np
 
 from oodcast.estimators import Estimator, Outputs, Score, Source
 from oodcast.estimators.regression import Array, Regression, subset_slices
-from oodcast.harness.errors import describe
+from oodcast.harness.errors import describe, out_of_range
 from oodcast.harness.runtime.ranks import Ranks
 from oodcast.harness.score.methods import Outcome, attempt
 
@@ -57,6 +57,8 @@ class FittedEstimator:
     def predict(self, target: Outputs, ranks: Ranks) -> Prediction:
         """The estimate of a direct estimator."""
         (outcome,) = ranks.map(lambda rows: self.call(target, rows, "on the target"), [slice(None)])
+        if outcome.values and (error := out_of_range(outcome.values)):
+            return Prediction(Outcome([], outcome.seconds, error))
         return Prediction(outcome._replace(values=[min(1.0, max(0.0, value)) for value in outcome.values]))
 
     def regress(self, target: Outputs, size: int, known: Calibration, ranks: Ranks) -> Prediction:

@@ -1,6 +1,5 @@
 """A model as estimators meet it: its outputs on each set, and the `Net` protocol."""
 
-import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -60,7 +59,7 @@ class ModelUnderTest:
         images = cache(images)
         if logits is None or features:
             found, fresh = forward(self.trained(), images(), ranks, features=True)
-            return Outputs(fresh if logits is None else logits, found, images)
+            return Outputs(fresh if logits is None else logits, found if found.shape[1] else None, images)
         return Outputs(logits, lambda: forward(self.trained(), images(), ranks.alone(), features=True)[0], images)
 
     def trained(self) -> Classifier:
@@ -83,7 +82,7 @@ class ModelUnderTest:
         return self.outputs_on(lambda: images, None, True, self.ranks.alone())
 
     def copy(self) -> nn.Module:
-        return copy.deepcopy(self.trained()).eval()
+        return self.trained().private_copy().eval()
 
     def training_data(self, count: int) -> tuple[Tensor, Tensor]:
         if not self.has_training_data:
@@ -117,7 +116,7 @@ class ModelUnderTest:
             freeze_backbone=self.frozen_backbone,
         )
         labels = torch.tensor(self.mask)[labels] if self.mask else labels
-        trainer = Trainer(copy.deepcopy(self.load_initial()), images, labels, recipe, self.seed, self.ranks.alone())
+        trainer = Trainer(self.load_initial().private_copy(), images, labels, recipe, self.seed, self.ranks.alone())
         with torch.enable_grad():
             while not trainer.finished:
                 trainer.advance()

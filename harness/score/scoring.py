@@ -8,6 +8,7 @@ import torch
 
 from oodcast.estimators import Outputs, Source
 from oodcast.estimators.registry import AnyEstimator
+from oodcast.harness.score.balance import BalanceShift
 from oodcast.harness.score.fitted import Calibration, FittedEstimator
 from oodcast.harness.score.meta import Wanted, earlier_calibration, run_meta_sets
 from oodcast.harness.score.methods import build_method
@@ -58,9 +59,10 @@ class _Scoring:
             self._calibrate([info for info in left if info.regressed])
         for target in request.targets:
             lacking = [info for info in left if self._lacks(info, target)]
-            if on_target := self._outputs(target, lacking):
+            if (on_target := self._outputs(target, lacking)) and lacking:
+                shift = BalanceShift(source.logits, on_target.logits)
                 for info in lacking:
-                    self._estimate(info, target, on_target)
+                    self._estimate(info, target, on_target, shift)
 
     def _lacks(self, info: EstimatorInfo, target: SetInfo) -> bool:
         wanted = info.runnable and info.covers(target)
@@ -109,7 +111,7 @@ class _Scoring:
             )
             self.calibrations |= {key: each.calibration(self.progress) for key, each in wanted.items()}
 
-    def _estimate(self, info: EstimatorInfo, target: SetInfo, outputs: Outputs) -> None:
+    def _estimate(self, info: EstimatorInfo, target: SetInfo, outputs: Outputs, shift: BalanceShift) -> None:
         source, estimator = self.request.source, self.fitted[info.name]
         if info.regressed:
             size = source.meta_size(self.request.meta, target)
@@ -133,7 +135,10 @@ class _Scoring:
             fit_seconds=calibration.seconds + (estimator.fit.seconds if estimator.fit else 0.0),
             error=outcome.error,
         )
-        intervals = [Interval(row.key, *outcome.bounds)] if outcome.bounds else []
+        low, high, own = outcome.bounds or (math.nan, math.nan, "")
+        visible = shift.doubt(assumes_balance=estimator.method.assumes_class_balance, has_interval=bool(outcome.bounds))
+        doubt = "" if outcome.error else "; ".join(filter(None, (own, visible)))
+        intervals = [Interval(row.key, low, high, doubt)] if outcome.bounds or doubt else []
         self.progress.add(
             Entry([row], intervals, {f"{row.group}/{part}": each for part, each in (arrays or {}).items()})
         )

@@ -15,7 +15,6 @@ from oodcast.harness.runtime.context import Context
 from oodcast.harness.spec.plan import SetInfo
 from oodcast.harness.store.analysis import SHIFT
 from oodcast.models import Classifier, create_model
-from oodcast.models.classifier import features_and_logits
 
 MOST_IMAGES = 2000
 LEAST_SIZE = 64
@@ -39,7 +38,7 @@ def shift_table(context: Context, backbone: str) -> pd.DataFrame:
         reader = model(images.shape[1], size)
         for rows in torch.arange(min(MOST_IMAGES, info.images)).split(64):
             pixels = interpolate(images[rows].to(context.ranks.device).float(), size, mode="bilinear")
-            found.append(features_and_logits(reader.net, reader.normalise(pixels))[0].cpu())
+            found.append(reader.net(reader.normalise(pixels)).flatten(1).cpu())
         return torch.cat(found)
 
     rows = {}

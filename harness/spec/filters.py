@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from oodcast.harness.code import short_name
-from oodcast.harness.errors import BadInput
+from oodcast.harness.errors import BadInput, as_bad_input
 from oodcast.harness.spec.plan import Plan, Trial
-from oodcast.harness.spec.settings import parse_value
+from oodcast.harness.spec.text import read_yaml
 
 
 def matching(plan: Plan, filters: Sequence[str]) -> list[Trial]:
@@ -19,7 +19,8 @@ def matching(plan: Plan, filters: Sequence[str]) -> list[Trial]:
 
     for text in filters:
         key, _, values = text.partition("=")
-        wanted = [values, *values.split(","), *map(parse_value, values.split(","))]
+        with as_bad_input(f"--only {text}"):
+            wanted = [values, *values.split(","), *(read_yaml(each, key) for each in values.split(","))]
         if key not in (keys := dict.fromkeys(name for trial in plan.trials for name in facts(trial))):
             raise BadInput(f"--only {text}: the key must be one of {', '.join(keys)}")
         trials = [trial for trial in trials if any(value in wanted for value in facts(trial).get(key, []))]

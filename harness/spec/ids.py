@@ -43,7 +43,8 @@ def _changed(settings: Any) -> dict[str, Any]:
 def setup_key(setup: Setup, train: SetInfo) -> str:
     """All that a trial's id takes from its model and data."""
     model = replace(setup.model, name=setup.code, checkpoint=setup.checkpoint_digest or None)
-    return digest(_changed(model), _canonical([setup.mean, setup.std]), train.fingerprint)
+    changes = _changed(model) | ({"adapted": True} if setup.adapted else {})
+    return digest(changes, _canonical([setup.mean, setup.std]), train.fingerprint)
 
 
 def trial_key(setup: str, recipe: TrainConfig, seed: int, parent: str, version: int = TRAINING_VERSION) -> str:

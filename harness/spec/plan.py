@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oodcast.harness.spec.model import ModelSpec, Preprocessing
-from oodcast.harness.spec.settings import MetaConfig, ModelConfig, SweepConfig, TrainConfig
+from oodcast.harness.spec.settings import DataConfig, MetaConfig, ModelConfig, SweepConfig, TrainConfig
 
 VARIANT = "search.variant"
 """The key under which a trial's settings name its variant."""
@@ -18,6 +18,8 @@ class SetInfo:
     labelled: bool = True
     synthetic: bool = False
     partial: bool = False
+    overlap: int = 0
+    """How many of its images are also in the training set."""
     class_subset: int = 0
     """For a target, a position in its suite's `class_subsets`."""
 
@@ -48,6 +50,8 @@ class Suite:
     channels: int
     crop: float | None
     interpolation: str
+    crop_mode: str | None = None
+    pixel_range: list[float] | None = None
 
     @property
     def validation(self) -> SetInfo | None:
@@ -106,6 +110,8 @@ class Setup:
     suite: int
     preserving: bool = False
     """Whether the net has every ingredient of the variance-preserving form."""
+    adapted: bool = False
+    """Whether the net ends in a softmax or changes a timm net's `forward`. Format 1 misread such nets."""
     bracket: str = ""
     """Its name in ASHA's rungs: the label without the swept data settings, for which the fingerprint stands."""
 
@@ -147,6 +153,7 @@ class Plan:
     search: str = ""
     """A hash of what an ASHA search compares. Empty without ASHA."""
     inherited: Inherited = field(default_factory=Inherited)
+    warnings: list[str] = field(default_factory=list)
 
     def suite(self, trial: Trial) -> Suite:
         return self.suites[self.setups[trial.setup].suite]
@@ -160,8 +167,7 @@ class Plan:
     def initial_model(self, trial: Trial) -> ModelSpec:
         """The trial's model as it is before training."""
         setup, suite = self.setups[trial.setup], self.suite(trial)
-        shape = {name: getattr(suite, name) for name in ("size", "channels", "crop", "interpolation")}
-        preprocessing = Preprocessing(**shape, mean=setup.mean, std=setup.std)
+        preprocessing = Preprocessing(**geometry_of(suite), mean=setup.mean, std=setup.std)
         return ModelSpec(
             model=setup.model, input=preprocessing, classes=suite.classes, checkpoint_digest=setup.checkpoint_digest
         )
@@ -171,6 +177,12 @@ class Plan:
         size = 4 * self.config.meta.sets * subset.meta_size(self.config.meta) * len(subset.mask or suite.classes)
         wanted = any(estimator.regressed for estimator in self.estimators)
         return size if wanted and size <= self.config.store.meta_logits_mb * 1e6 else 0
+
+
+def geometry_of(holder: Suite | Preprocessing | DataConfig) -> dict[str, Any]:
+    """The settings that decide an image's pixels, which these three have under the same names."""
+    names = ("size", "channels", "crop", "crop_mode", "interpolation", "pixel_range")
+    return {name: getattr(holder, name) for name in names}
 
 
 def recipe_of(train: TrainConfig, settings: dict[str, Any], setup: Setup) -> TrainConfig:

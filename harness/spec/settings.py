@@ -11,6 +11,9 @@ import msgspec
 from oodcast.harness.errors import BadInput
 
 BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
+CROP_MODES = ("center", "squash", "border")
+MOST_NORMALISATION = 10
+INTERPOLATIONS = ("bilinear", "bicubic")
 
 
 def setting(default: Any, **limits: Any) -> Any:
@@ -33,6 +36,13 @@ def check_value(key: str, value: Any, limits: Mapping[str, Any]) -> None:
 def check_normalisation(mean: Sequence[float], std: Sequence[float], channels: int, keys: str) -> None:
     if {len(mean), len(std)} - {1, channels} or min(std) <= 0:
         raise BadInput(f"{keys} take 1 or {channels} values, and the second's must be above 0")
+    if max(*mean, *std) > MOST_NORMALISATION:
+        raise BadInput(f"{keys} are on a scale of 0 to 1: divide them by 255")
+
+
+def check_pixel_range(span: Sequence[float] | None, key: str) -> None:
+    if span is not None and not (len(span) == 2 and -math.inf < span[0] < span[1] < math.inf):
+        raise BadInput(f"{key} takes two numbers, the value of black and the higher one of white")
 
 
 def check_bounds(config: Any, prefix: str = "") -> None:
@@ -56,9 +66,11 @@ class DataConfig:
     severities: list[int] = field(default_factory=lambda: [3])
     validation: float = setting(0.2, at_least=0, below=1)
     per_class: int | None = setting(None, at_least=1)
-    size: int = setting(32, at_least=1, at_most=2048)
+    size: int | None = setting(32, at_least=1, at_most=2048)
     crop: float | None = setting(None, above=0, at_most=1)
-    interpolation: str = setting("bilinear", choices=("bilinear", "bicubic"))
+    crop_mode: str | None = setting(None, choices=CROP_MODES)
+    interpolation: str = setting("bilinear", choices=INTERPOLATIONS)
+    pixel_range: list[float] | None = None
     channels: int = setting(3, at_least=1, at_most=64)
     mean: list[float] | None = None
     std: list[float] | None = None
@@ -70,6 +82,7 @@ class ModelConfig:
     name: str = "lenet"
     pretrained: bool = False
     checkpoint: str | None = None
+    checkpoint_entry: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
 
 
@@ -169,6 +182,8 @@ class SweepConfig:
         ]
     )
     options: dict[str, Any] = field(default_factory=dict)
+    require_weights: bool = False
+    allow_weak: bool = False
     development: list[str] = field(default_factory=list)
     meta: MetaConfig = field(default_factory=MetaConfig)
     projnorm: ProjNormConfig = field(default_factory=ProjNormConfig)
@@ -249,9 +264,3 @@ def flatten(tree: Any, prefix: str = "") -> dict[str, Any]:
 
 def axis_key(key: str) -> str:
     return "model.name" if key == "model" else key
-
-
-def parse_value(text: str) -> Any:
-    from omegaconf import OmegaConf  # It is slow to import, and jobs do without it.
-
-    return OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))["value"]  # type: ignore[index, call-overload]

@@ -17,11 +17,13 @@ OPTIONAL_COLUMNS: dict[str, dict[str, Any]] = {
     "trials": {"parent": "", "source": "", "preserving": False, "augmented": False},
     "estimates": {"low": np.nan, "high": np.nan, "doubt": ""},
     "estimators": {"extra": ""},
+    "evaluations": {"overlap": 0.0},
 }
 """With the value that a file without them stands for."""
 OPTIONAL_TABLES = {
     "signal": ["trial", "model", "stage", "block", "variance", "covariance"],
     "shift": ["target", "source"],
+    "warnings": ["warning"],
 }
 
 

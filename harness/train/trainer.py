@@ -18,6 +18,7 @@ from oodcast.harness.train.inplace import InPlaceLinear, plain_linear_layers
 from oodcast.harness.train.optimizer import Optimizer
 from oodcast.harness.train.replay import Replayed
 from oodcast.models import Classifier
+from oodcast.models.outputs import run_net
 
 
 class Trainer:
@@ -59,6 +60,7 @@ class Trainer:
         self.optimizer = Optimizer(model.parameters(), recipe, self.in_place)
         self.scaler = torch.amp.GradScaler(ranks.device.type, enabled=recipe.precision == "float16")
         self.net: nn.Module = model.net
+        self.gives_logits = False
         self.statistics: AbstractContextManager[Any] = nullcontext()
         if ranks.size > 1:
             self.net = DistributedDataParallel(model.net, find_unused_parameters=True)
@@ -104,12 +106,21 @@ class Trainer:
         self.step += len(losses)
         self.loss_sums[-1] += self.ranks.sum(torch.stack(losses).sum()).item() / self.ranks.size
 
+    def _logits(self, inputs: Tensor) -> Tensor:
+        """The first step shows whether the net gives plain logits. If so, the others call it with no overhead."""
+        if self.gives_logits:
+            logits: Tensor = self.net(inputs)
+            return logits
+        _, logits, adapted = run_net(self.net, inputs, len(self.model.classes))
+        self.gives_logits = not adapted
+        return logits
+
     def _update(self, batch: Batch, lr: float | Tensor) -> Tensor:
         precision, device = self.recipe.precision, self.ranks.device.type
         kind = getattr(torch, precision)
         mixed = nullcontext() if precision == "float32" else torch.autocast(device, kind, cache_enabled=False)
         with mixed, self.statistics:
-            logits = self.net(batch.inputs)
+            logits = self._logits(batch.inputs)
             loss = cross_entropy(logits, batch.labels)
             if batch.partners is not None and batch.kept is not None:
                 loss = batch.kept * loss + (1 - batch.kept) * cross_entropy(logits, batch.partners)

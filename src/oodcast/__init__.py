@@ -4,19 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from oodcast.harness.api.estimate.loaders import estimate
-    from oodcast.harness.reduce.pick import pick
-    from oodcast.harness.store.results import load_results
+    from oodcast.harness.api.estimate.entry import estimate
     from oodcast.harness.api.models import load_model
+    from oodcast.harness.api.results import load_results
+    from oodcast.harness.api.sweeps import run, score
+    from oodcast.harness.errors import BadInput, WorkFailed
+    from oodcast.harness.reduce.pick import pick
 
-__all__ = ["estimate", "load_model", "load_results", "pick"]
+__all__ = ["BadInput", "WorkFailed", "estimate", "load_model", "load_results", "pick", "run", "score"]
 __version__ = "0.1.0"
 
-# Loaded on first use, so that `oodcast --help` and `oodcast status` wait for neither pandas nor torch.
-_HOMES = {"estimate": "oodcast.harness.api.estimate.loaders", "load_model": "oodcast.harness.api.models", "load_results": "oodcast.harness.store.results", "pick": "oodcast.harness.reduce.pick"}
+# These load on first use, so that `oodcast --help` and `oodcast status` wait for neither pandas nor torch.
+_HOMES = {
+    "BadInput": "errors",
+    "WorkFailed": "errors",
+    "estimate": "api.estimate.entry",
+    "load_model": "api.models",
+    "load_results": "api.results",
+    "pick": "reduce.pick",
+    "run": "api.sweeps",
+    "score": "api.sweeps",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'oodcast' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"oodcast.harness.{_HOMES[name]}"), name)

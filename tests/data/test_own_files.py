@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 from oodcast.datasets import Shape, load, loading
-from oodcast.datasets.readers import from_dataset
+from oodcast.datasets.arrays import from_dataset
 from oodcast.datasets.stream import Stream
 from oodcast.harness.cli import main
 from tests.helpers import write_folders

@@ -109,10 +109,10 @@ def test_a_timm_model_gets_its_own_preprocessing(home, estimate, tmp_path):
         Image.fromarray(pixels).resize((300, 200), Image.Resampling.BICUBIC).save(tmp_path / "wide" / f"{index}.png")
     net = trained(home)
     theirs = outputs(net, loader(tmp_path, timm.data.create_transform(**timm.data.resolve_model_data_config(net))))
-    model = ["--model", "test_resnet", "--checkpoint", home / "net.pth", "--estimator", "ac"]
+    model = ["--model", "test_resnet", "--checkpoint", home / "net.pth", "--estimator", "ac", "--allow-weak"]
     ours = estimate("--source", home / "source", "--target", tmp_path / "wide", *model)
     assert accuracies(ours)["ac"] == pytest.approx(
-        torch.tensor(theirs["logits"]).softmax(1).amax(1).mean().item(), abs=0.01
+        torch.tensor(theirs["logits"]).softmax(1).amax(1).mean().item(), abs=1e-5
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from oodcast import load_results
+from oodcast import load_model, load_results
 from oodcast.datasets import loading
 from oodcast.harness.cli import main
 from oodcast.models import create_model
@@ -78,7 +78,10 @@ def test_given_checkpoints_are_scored_without_training(run, home, tmp_path):
     torch.save(
         {"state_dict": {f"module.{name}": value for name, value in torch.load(file).items()}}, tmp_path / "net.pth"
     )
+    normalisation = load_model(file.parent).input
     given = [
+        f"data.mean={normalisation.mean}",
+        f"data.std={normalisation.std}",
         f"model.checkpoint={tmp_path / 'net.pth'}",
         "model=mlp",
         "data.size=8",

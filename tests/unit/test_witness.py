@@ -7,8 +7,8 @@ from torch.nn.functional import one_hot
 from oodcast.datasets import Shape, load
 from oodcast.estimators import Bounded, Outputs, Source, create_estimator
 from oodcast.estimators.witness import labelling
-from oodcast.harness.api.estimate.single import given_inputs
 from oodcast.harness.runtime.ranks import Ranks
+from oodcast.harness.score.model import ModelUnderTest
 
 
 def test_leave_one_out_predictions_are_scikit_learns():
@@ -40,9 +40,9 @@ def fitted():
     (digits,) = load("mnist_5k:train", shape=Shape(32, 1))
     images, labels = digits.images[:2500], digits.labels[:2500]
     known = Outputs(guesses(labels, 0.98), images=images)
-    inputs = given_inputs({"source": known, "target": known}, {}, has_features=False, ranks=Ranks(torch.device("cpu")))
+    model = ModelUnderTest(sets=None, ranks=Ranks(torch.device("cpu")), supplies=frozenset())
     method = create_estimator("witness_scratch", steps=200)
-    method.fit(Source(known.logits, labels, images=images, net=inputs.model))
+    method.fit(Source(known.logits, labels, images=images, net=model))
     return method, *load("mnist_5k:test", shape=Shape(32, 1))
 
 

@@ -1,5 +1,8 @@
-"""Outputs that come as arrays, from any framework, and the checks that all outputs must pass."""
+"""Outputs that come as arrays, from any framework."""
 
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,88 +11,178 @@ import torch
 from numpy.lib.npyio import NpzFile
 from torch import Tensor
 
+from oodcast.datasets.arrays import numbered
+from oodcast.datasets.pixels import digests_of
 from oodcast.estimators import Outputs
-from oodcast.harness.api.estimate.single import Inputs, given_inputs
+from oodcast.harness.api.estimate.inputs import Inputs, Part, option_of, shuffle
 from oodcast.harness.errors import BadInput, as_bad_input
-from oodcast.harness.runtime.nets import CPU
-from oodcast.harness.runtime.ranks import Ranks
+from oodcast.harness.runtime.logits import check_logits
+from oodcast.harness.score.class_order import named_order, usual_orders
+from oodcast.harness.score.source_check import SourceCheck, check_source, refuse_near_chance, with_weakness
+from oodcast.models.outputs import two_sided
+
+REMEDY = "save the logits, or name the array probabilities if it holds a softmax"
+MOST_ZEROS = 0.2
 
 
-def check_outputs(name: str, logits: Tensor, features: Tensor | None, like: Outputs | None = None) -> None:
-    """`like` is the source's outputs."""
-    if logits.ndim != 2 or not len(logits) or logits.shape[1] < 2:
-        raise BadInput(f"{name}: logits must be samples x classes, with 2 or more classes, not {tuple(logits.shape)}")
-    if features is not None and (features.ndim != 2 or len(features) != len(logits)):
-        raise BadInput(
-            f"{name}: features must have a row for each of the {len(logits)} samples, not {tuple(features.shape)}"
-        )
-    for what, values in (("logits", logits), ("features", features)):
-        if values is not None and not values.isfinite().all():
-            raise BadInput(
-                f"{name}: row {int((~values.isfinite()).any(1).nonzero()[0])} of the {what} has NaN or infinity"
-            )
-    if logits.min() >= 0 and torch.allclose(logits.sum(1), logits.new_ones(()), atol=1e-3):
-        raise BadInput(f"{name}: these are probabilities, not logits; take their logarithm")
-    if like is not None and logits.shape[1] != like.logits.shape[1]:
-        raise BadInput(f"{name} has {logits.shape[1]} classes, but the source has {like.logits.shape[1]}")
-
-
-def checked_labels(name: str, labels: Any, logits: Tensor) -> Tensor:
-    values, (count, classes) = np.asarray(labels), logits.shape
-    if values.size != count or values.dtype.kind not in "biuf":
-        raise BadInput(
-            f"{name}: labels must be {count} numbers, one for each sample, not {values.dtype} of {values.shape}"
-        )
-    if not np.isin(values, np.arange(classes)).all():
-        raise BadInput(
-            f"{name}: labels must be whole, from 0 to {classes - 1}, but run from {values.min()} to {values.max()}"
-        )
-    return torch.from_numpy(values.astype(np.int64).ravel())
-
-
-def holds_outputs(reference: str) -> bool:
-    if not reference.lower().endswith(".npz"):
+def holds_outputs(data: Any) -> bool:
+    if isinstance(data, Mapping):
+        return "logits" in data or "probabilities" in data
+    if not (isinstance(data, str) and data.lower().endswith(".npz")):
         return False
-    with as_bad_input(reference), Path(reference).expanduser().open("rb") as stream, NpzFile(stream) as arrays:
+    with _opened(data, data) as arrays:
         return "images" not in arrays
 
 
-def inputs_of_files(source: str, target: str, train: str | None) -> Inputs:
-    """Each is an `.npz` of `logits` and optionally `features`. The source has `labels`; the target's are not read."""
-    outputs: dict[str, Outputs] = {}
+@contextmanager
+def _opened(name: str, data: Any) -> Iterator[Mapping[str, Any]]:
+    with as_bad_input(name):
+        if isinstance(data, Mapping):
+            yield {key: each.detach().cpu().double() if torch.is_tensor(each) else each for key, each in data.items()}
+        else:
+            with Path(data).expanduser().open("rb") as stream, NpzFile(stream, allow_pickle=False) as arrays:
+                yield arrays
+
+
+def _logits(name: str, arrays: Mapping[str, Any], width: int | None) -> tuple[Tensor, bool]:
+    """With whether rounding has spoilt them. `width` is the source's number of classes."""
+    if (key := next((each for each in ("logits", "probabilities") if each in arrays), None)) is None:
+        raise ValueError(f"it has no array named logits or probabilities, only {', '.join(arrays)}")
+    values = torch.from_numpy(np.asarray(arrays[key]).astype(np.float64))
+    if values.ndim == 1 and width in (None, 2):
+        values = values[:, None]
+    if values.ndim < 2 or not values.numel() or values.shape[2:].numel() > 1:
+        raise ValueError(f"{key} must be samples x classes, or one number a sample for two, not {tuple(values.shape)}")
+    values = values.flatten(1)
+    if key == "probabilities":
+        values = _probabilities(values).log()
+    if width not in (None, max(2, values.shape[1])):
+        raise BadInput(f"{name} has {max(2, values.shape[1])} classes, but the source has {width}")
+    impossible = values == -torch.inf
+    if impossible.any() and (possible := values[values.isfinite()]).numel():
+        # These probabilities were too small to store. Together they get a tenth of the least that was stored.
+        values = values.masked_fill(impossible, possible.min() - math.log(10 * values.shape[1]))
+    check_logits(name, values, REMEDY)
+    return two_sided(values), bool(impossible.double().mean() > MOST_ZEROS)
+
+
+def _probabilities(values: Tensor) -> Tensor:
+    """Fractions or percentages of a softmax, or the probability of the second of two classes."""
+    if values.max() > 2:
+        values = values / 100
+    if values.shape[1] == 1:
+        values = torch.cat([1 - values, values], 1)
+    sums = values.sum(1, keepdim=True)
+    if not (values.min() >= 0 and sums.max() < 1.1 and sums.median() > 0.9 and sums.min() > 0):
+        raise ValueError("each row of probabilities must sum to 1 or 100. For sigmoid scores, save the logits")
+    return values / sums
+
+
+def check_features(name: str, features: Tensor, count: int) -> None:
+    if features.ndim != 2 or len(features) != count:
+        raise BadInput(f"{name}: features must have a row for each of the {count} samples, not {tuple(features.shape)}")
+    if not features.isfinite().all():
+        raise BadInput(
+            f"{name}: row {int((~features.isfinite()).any(1).nonzero()[0])} of the features has NaN or infinity"
+        )
+
+
+def checked_source(
+    name: str, labels: Any, logits: Tensor, names: Sequence[str] | None, causes: list[str], *, allow_weak: bool
+) -> SourceCheck:
+    """Numbers are positions among the logits, unless a usual order of their `names` does better."""
+    values, count = np.asarray(labels), logits.shape[1]
+    if values.dtype.kind in "biuf" and values.size == len(logits):
+        if np.array_equal(np.unique(values), np.arange(1, count + 1)):
+            values = values - 1
+        if not np.isin(values, np.arange(count)).all():
+            raise BadInput(
+                f"{name}: labels must be whole, from 0 to {count - 1}, but run from {values.min()} to {values.max()}"
+            )
+    known = list(names) if names and len(set(names)) == len(names) == count else None
+    with as_bad_input(name):
+        numbers = None if values.dtype.kind in "US" else [str(place) for place in range(count)]
+        positions, classes = numbered(values, len(logits), (known or numbers) if numbers else None)
+        if numbers:
+            orders = [list(classes), *usual_orders(classes, count, None)]
+        else:
+            orders = [order] if known and (order := named_order(known, classes)) else usual_orders(classes, count, None)
+        if not orders:
+            raise ValueError(
+                f"its labels name {len(classes)} classes of {count}: give them all, as {option_of('classes')}"
+            )
+    check = check_source(orders, classes, positions, logits.argmax(1), option_of)
+    if check.near_chance and not allow_weak:
+        raise refuse_near_chance(check, causes, option_of)
+    return with_weakness(check)
+
+
+def inputs_of_arrays(
+    source: tuple[str, Any],
+    targets: dict[str, Any],
+    train: tuple[str, Any] | None,
+    classes: list[str] | None,
+    *,
+    allow_weak: bool,
+) -> Inputs:
+    """Each set comes with its name. The source has `labels`, and those of the others are not read."""
+    read: list[tuple[str, Tensor, Tensor | None]] = []
     widths: dict[str, int] = {}
-    for role, file in {"source": source, "target": target, "train": train}.items():
-        if file is None:
-            continue
-        with (
-            as_bad_input(file),
-            Path(file).expanduser().open("rb") as stream,
-            NpzFile(stream, allow_pickle=False) as arrays,
-        ):
-            needed = ("logits", "labels") if role == "source" else ("logits",)
-            if absent := [name for name in needed if name not in arrays]:
-                raise ValueError(f"it has no array named {absent[0]}, only {', '.join(arrays)}")
-            logits = torch.from_numpy(arrays["logits"].astype(np.float64))
-            features = torch.from_numpy(arrays["features"].astype(np.float32)) if "features" in arrays else None
-            check_outputs(file, logits, features, outputs.get("source"))
-            if role == "source":
-                labels = checked_labels(file, arrays["labels"], logits)
+    doubts = []
+    for name, data in [source, *targets.items(), *([train] if train else [])]:
+        with _opened(name, data) as arrays:
+            logits, rounded = _logits(name, arrays, read[0][1].shape[1] if read else None)
+            features = (
+                torch.from_numpy(np.asarray(arrays["features"]).astype(np.float32)) if "features" in arrays else None
+            )
+            if not read:
+                if "labels" not in arrays:
+                    raise ValueError(f"it has no array named labels, only {', '.join(arrays)}")
+                labels = arrays["labels"]
+                classes = classes or (
+                    np.asarray(arrays["classes"]).astype(str).tolist() if "classes" in arrays else None
+                )
         if features is not None:
-            widths[file] = features.shape[1]
-            if widths[file] != widths[first := next(iter(widths))]:
-                raise BadInput(f"{file} has {widths[file]} features, but {first} has {widths[first]}")
-        if role != "train":
-            outputs[role] = Outputs(logits, features)
-        elif features is not None:
-            outputs[role] = shuffled(Outputs(logits, features))
-    return given_inputs(outputs, {"source": labels}, has_features={source, target} <= widths.keys(), ranks=Ranks(CPU))
+            check_features(name, features, len(logits))
+            widths[name] = features.shape[1]
+            if widths[name] != widths[first := next(iter(widths))]:
+                raise BadInput(f"{name} has {widths[name]} features, but {first} has {widths[first]}")
+        if rounded:
+            doubts.append(f"many probabilities of {name} are rounded to 0, so logits would serve better")
+        read.append((name, logits, features))
+    causes = ["the rows of the labels are in another order than those of the logits, as after a shuffled loader"]
+    check = checked_source(source[0], labels, read[0][1], classes, causes, allow_weak=allow_weak)
+    parts = [shuffled_part(*each, labels=check.labels if not place else None) for place, each in enumerate(read)]
+    return Inputs(
+        source=parts[0],
+        targets=parts[1 : 1 + len(targets)],
+        train=parts[-1] if train and train[0] in widths else None,
+        check=check,
+        has_features={source[0], *targets} <= widths.keys(),
+        doubts=doubts,
+    )
 
 
-def shuffle(count: int) -> Tensor:
-    """Rows may come sorted by class, and an estimator that takes the first of them must get a fair sample."""
-    return torch.randperm(count, generator=torch.Generator().manual_seed(0))
-
-
-def shuffled(outputs: Outputs) -> Outputs:
-    order = shuffle(len(outputs))
-    return Outputs(outputs.logits[order], lambda: outputs.features[order], lambda: outputs.images[order])
+def shuffled_part(
+    name: str,
+    logits: Tensor,
+    features: Tensor | None,
+    *,
+    labels: Tensor | None = None,
+    images: Tensor | None = None,
+    digests: Tensor | None = None,
+) -> Part:
+    order = shuffle(len(logits))
+    if digests is None:
+        # The same outputs show the same image, unless they are so coarse that they also repeat within a set.
+        digests = digests_of((logits if features is None else features)[:, :32])
+        if len(digests.unique()) < 0.99 * len(digests) or (features is None and logits.shape[1] < 3):
+            digests = None
+    features, labels, images = (None if each is None else each[order] for each in (features, labels, images))
+    return Part(
+        name=name,
+        outputs=Outputs(logits[order], features, images),
+        images=images,
+        labels=labels,
+        digests=None if digests is None else digests.numpy(),
+    )

@@ -1,92 +1,139 @@
-"""`oodcast.estimate`: any module, with its own loaders."""
+"""A module, with the caller's own batches of its inputs."""
 
-import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
 
-from oodcast.datasets import Images
-from oodcast.estimators import Outputs
-from oodcast.harness.api.estimate.arrays import check_outputs, checked_labels, shuffle, shuffled
-from oodcast.harness.api.estimate.single import chosen_estimators, given_inputs, run_estimators
-from oodcast.harness.errors import BadInput
+from oodcast.datasets.arrays import class_names, image_and_label, numbered
+from oodcast.datasets.pixels import digests_of
+from oodcast.harness.api.estimate.arrays import check_features, checked_source, shuffled_part
+from oodcast.harness.api.estimate.inputs import Inputs, Part
+from oodcast.harness.errors import BadInput, as_bad_input
+from oodcast.harness.runtime.logits import check_logits
 from oodcast.harness.runtime.ranks import Ranks
-from oodcast.harness.score.methods import kept_random_state
-from oodcast.harness.spec.settings import MetaConfig
+from oodcast.harness.score.class_order import named_order, renumbered
+from oodcast.harness.score.source_check import SourceCheck
 from oodcast.models import Classifier
-from oodcast.models.classifier import features_and_logits
+from oodcast.models.outputs import run_net
+
+BATCH = 64
+CAUSES = [
+    "the loader resizes or normalises otherwise than the model's training did",
+    "the loader numbers the classes otherwise, as ImageFolder does when a class has no folder",
+    "the model's trained weights were not loaded",
+]
 
 
-def estimate(
-    model: nn.Module,
-    source: Iterable[Any],
-    target: Iterable[Any],
-    *,
-    train: Iterable[Any] | None = None,
-    estimators: Sequence[str] = (),
-    normalisation: tuple[Sequence[float], Sequence[float]] | None = None,
-    meta_sets: int = MetaConfig.sets,
-    backbone: str | None = None,
-) -> dict[str, Any]:
-    """Estimate the model's accuracy on `target`, and answer as `oodcast estimate --json` does.
-
-    `source` gives batches of (inputs, labels) that the model was not trained on. `target` gives inputs, with
-    or without labels, which are not read. `train` gives the training data. The model and the random state are left
-    as they were.
-
-    The witnesses, which give the best estimate and its interval, need the pixels, as do the estimators that change
-    the images. For those, give the loaders' (mean, std) as `normalisation`. The images are then held in memory.
-    """
-    asked = [estimators] if isinstance(estimators, str) else estimators
-    chosen = chosen_estimators(asked, backbone)
-    model = copy.deepcopy(model).eval()
-    ranks = Ranks(next(model.parameters(), torch.empty(0)).device)
-    pixels = Classifier(model, *normalisation).to(ranks.device) if normalisation else None
-    with kept_random_state():
-        outputs, labels = {}, {}
-        for role, batches in {"source": source, "target": target, "train": train}.items():
-            if batches is not None:
-                found, given = _run(role, model, batches, pixels, ranks)
-                outputs[role] = shuffled(found)
-                if given is not None and (pixels or role == "source"):
-                    labels[role] = checked_labels(role, given, found.logits)[shuffle(len(found))]
-        if "source" not in labels:
-            raise BadInput("source: its batches must be pairs of inputs and labels")
-        images: dict[str, Images] = {role: each.images for role, each in outputs.items() if pixels}
-        inputs = given_inputs(
-            outputs, labels, has_features=_has_features(model), ranks=ranks, model=pixels, images=images
-        )
-        return run_estimators(inputs, chosen, asked=asked, meta_sets=meta_sets)
+def _batches(data: Any) -> Iterable[Any]:
+    is_pair = isinstance(data, tuple) and len(data) == 2 and all(isinstance(each, Tensor | np.ndarray) for each in data)
+    if is_pair and data[1].ndim < data[0].ndim:  # These are all the inputs and their labels, and not two batches.
+        return zip(*(torch.as_tensor(each).split(BATCH) for each in data), strict=True)
+    if isinstance(data, Tensor | np.ndarray):
+        return list(torch.as_tensor(data).split(BATCH))
+    if isinstance(data, Dataset) or hasattr(data, "column_names"):  # The second is one of Hugging Face's.
+        return DataLoader(data, BATCH)
+    batches: Iterable[Any] = data
+    return batches
 
 
-def _has_features(model: nn.Module) -> bool:
-    return hasattr(model, "forward_head") or any(type(layer) is nn.Linear for layer in model.modules())
+@dataclass(frozen=True)
+class _Runner:
+    model: nn.Module
+    pixels: Classifier | None
+    """The model with the loaders' normalisation, if that is known."""
+    device: torch.device
 
+    def run(self, name: str, data: Any) -> tuple[dict[str, Tensor], Any]:
+        """The logits, digests, and any features and images, and then the labels as they were given."""
+        parts: dict[str, list[Tensor]] = {"logits": [], "features": [], "images": [], "digests": []}
+        labels = []
+        with as_bad_input(name), torch.no_grad():
+            for inputs, given in map(image_and_label, _batches(data)):
+                for key, value in self._outputs(torch.as_tensor(inputs).to(self.device)):
+                    parts[key].append(value.cpu())
+                if given is not None:
+                    labels.append(np.asarray(given.cpu() if isinstance(given, Tensor) else given))
+            if not parts["logits"]:
+                raise ValueError("it gives no batch")
+        whole = {key: torch.cat(each) for key, each in parts.items() if each}
+        check_logits(f"the model on {name}", whole["logits"])
+        if "features" in whole:
+            check_features(name, whole["features"], len(whole["logits"]))
+        return whole, labels
 
-@torch.no_grad()
-def _run(
-    name: str, model: nn.Module, batches: Iterable[Any], pixels: Classifier | None, ranks: Ranks
-) -> tuple[Outputs, Tensor | None]:
-    parts: dict[str, list[Tensor]] = {"logits": [], "features": [], "labels": [], "images": []}
-    for batch in batches:
-        inputs, *rest = batch if isinstance(batch, tuple | list) else [batch]
-        inputs = inputs.to(ranks.device)
-        if _has_features(model):
-            features, logits = features_and_logits(model, inputs)
-            parts["features"].append(features.float().cpu())
-        else:
-            logits = model(inputs)
-        parts["logits"].append(logits.double().cpu())
-        parts["labels"] += [torch.as_tensor(each).cpu() for each in rest[:1] if name != "target"]
-        if pixels:
-            levels = (inputs - pixels.offset) / pixels.gain
+    def _outputs(self, inputs: Tensor) -> Iterator[tuple[str, Tensor]]:
+        yield "digests", digests_of(inputs.float().cpu())
+        if self.pixels:
+            levels = (inputs - self.pixels.offset) / self.pixels.gain
             if levels.min() < -1 or levels.max() > 256:
-                raise BadInput(f"{name}: its pixels fall outside 0 to 1 when `normalisation` is undone")
-            parts["images"].append(levels.round().clamp(0, 255).byte().cpu())
-    if not parts["logits"]:
-        raise BadInput(f"{name}: it gives no batch")
-    whole = {key: torch.cat(each) for key, each in parts.items() if each}
-    check_outputs(name, whole["logits"], whole.get("features"))
-    return Outputs(whole["logits"], whole.get("features"), whole.get("images")), whole.get("labels")
+                raise ValueError("its pixels fall outside 0 to 1 when `normalisation` is undone")
+            yield "images", levels.round().clamp(0, 255).byte()
+        features, logits, _ = run_net(self.model, inputs)
+        yield "logits", logits.double()
+        if features.shape[1]:
+            yield "features", features.float()
+
+
+def _part(name: str, found: dict[str, Tensor], labels: Tensor | None = None) -> Part:
+    return shuffled_part(
+        name,
+        found["logits"],
+        found.get("features"),
+        labels=labels,
+        images=found.get("images"),
+        digests=found["digests"],
+    )
+
+
+def _training_labels(data: Any, labels: Any, count: int, check: SourceCheck) -> Tensor:
+    """Numbers without names are positions among the logits."""
+    values, names = np.concatenate(labels), class_names(data)
+    if not (names and named_order(check.classes, names)):
+        names = None if values.dtype.kind in "US" else check.classes
+    positions, classes = numbered(values, count, names)
+    if not (order := named_order(check.classes, classes)):
+        raise ValueError("it has classes that the model lacks")
+    return renumbered(positions, classes, order)
+
+
+def inputs_of_loaders(
+    model: nn.Module,
+    source: Any,
+    targets: dict[str, Any],
+    train: Any,
+    stated: dict[str, Any],
+    *,
+    allow_weak: bool,
+) -> Inputs:
+    device = next(model.parameters(), torch.empty(0)).device
+    pixels = Classifier(model, stated["mean"], stated["std"]).to(device) if {"mean", "std"} <= stated.keys() else None
+    runner = _Runner(model, pixels, device)
+    known, labels = runner.run("source", source)
+    if not labels:
+        raise BadInput("source: its batches must have both inputs and labels")
+    names, own = class_names(source), stated.get("classes")
+    values = np.concatenate(labels)
+    if own and names and values.dtype.kind in "iu" and values.max() < len(names):
+        values = np.array(names)[values]  # The loader's numbers may not be the model's, but its names are.
+    check = checked_source("source", values, known["logits"], own or names, CAUSES, allow_weak=allow_weak)
+    training = None
+    if train is not None:
+        found, labels = runner.run("train", train)
+        with as_bad_input("train"):
+            taught = _training_labels(train, labels, len(found["logits"]), check) if pixels and labels else None
+        training = _part("train", found, taught)
+    return Inputs(
+        source=_part("source", known, check.labels),
+        targets=[_part(name, runner.run(name, data)[0]) for name, data in targets.items()],
+        train=training,
+        check=check,
+        has_features="features" in known,
+        model=pixels,
+        ranks=Ranks(device),
+        used={key: stated[key] for key in ("mean", "std") if pixels},
+    )

@@ -1,0 +1,106 @@
+"""Choosing the estimators, running those that the inputs can serve, and putting an answer together for each target."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from oodcast.estimators import SweepEstimator
+from oodcast.estimators.registry import BUILT_IN
+from oodcast.estimators.witness.method import Witness
+from oodcast.harness.api.estimate.inputs import Inputs, Part
+from oodcast.harness.errors import BadInput, describe
+from oodcast.harness.plan.estimators import describe_estimators
+from oodcast.harness.score.balance import predicted_shares
+from oodcast.harness.score.methods import build_method
+from oodcast.harness.score.progress import Progress
+from oodcast.harness.score.scoring import ScoreRequest, score_model
+from oodcast.harness.spec.plan import ClassSubset, EstimatorInfo, Inherited
+from oodcast.harness.spec.settings import MetaConfig, SweepConfig
+from oodcast.harness.store.cache import Cache
+
+RECOMMENDED = ("witness", "witness_scratch", "cot+ts")
+"""The recommendation is the first of these that the inputs can serve."""
+SLOW = "it costs many forward passes, so it runs only when asked for"
+
+
+def chosen_estimators(names: Sequence[str], backbone: str | None) -> list[EstimatorInfo]:
+    """The recommended ones, then those asked for. `all`, or none, is every built-in one with its +ts form."""
+    scalable = [name for name, make in BUILT_IN.items() if not isinstance(make(), SweepEstimator | Witness)]
+    everything = [*BUILT_IN, *(f"{name}+ts" for name in scalable if name != "source_accuracy")]
+    references = [each for name in names or ["all"] for each in (everything if name == "all" else [name])]
+    config = SweepConfig(options={"witness": {"backbone": backbone}} if backbone else {})
+    return describe_estimators([*RECOMMENDED, *references], config, Inherited())
+
+
+def answers(
+    inputs: Inputs, estimators: list[EstimatorInfo], asked: Sequence[str], meta: MetaConfig, cache: Cache
+) -> list[dict[str, Any]]:
+    """One for each target, as `oodcast estimate --json` prints it. Costly estimators run if they are `asked` for."""
+    model, source, targets = inputs.under_test()
+    request = ScoreRequest(source=ClassSubset(validation=source), targets=targets, estimators=[], meta=meta)
+    progress, skipped = Progress(model.ranks), dict[str, str]()
+
+    def score(chosen: list[EstimatorInfo], *, by_default: bool) -> None:
+        for info in chosen:
+            if info.name in RECOMMENDED:
+                wanted = by_default or info.name in asked or "all" in asked
+            else:
+                wanted = bool(asked)
+            costly = info.regressed or "net" in info.needs
+            lacking = model.lacks([*info.needs, "net"] if info.regressed else info.needs)
+            if reason := lacking or (SLOW if costly and not wanted else _unprepared(info)):
+                skipped[info.name] = reason
+        score_model(
+            model, replace(request, estimators=[each for each in chosen if each.name not in skipped]), cache, progress
+        )
+
+    # witness_scratch stands in where witness has failed, and otherwise runs only if it is named.
+    needs_witness = not asked or "witness" in asked
+    score(estimators[:1], by_default=needs_witness)
+    served = sum(not row.error for row in progress.estimates.values())
+    score(estimators[1:], by_default=needs_witness and served < len(targets))
+    return [_answer(inputs, target, progress, skipped) for target in inputs.targets]
+
+
+def _unprepared(info: EstimatorInfo) -> str:
+    try:
+        build_method(info.reference, info.options).prepare()  # type: ignore[union-attr]
+    except Exception as error:  # A user's own code can raise anything.
+        return describe(error).removeprefix("ValueError: ")
+    return ""
+
+
+def _answer(inputs: Inputs, target: Part, progress: Progress, skipped: dict[str, str]) -> dict[str, Any]:
+    rows = [row for row in progress.estimates.values() if row.target == target.name]
+    estimates: dict[str, dict[str, Any]] = {row.estimator: {"accuracy": row.predicted} for row in rows if not row.error}
+    for row in rows:
+        if interval := progress.intervals.get(row.key):
+            if not math.isnan(interval.low):
+                estimates[row.estimator] |= {"low": interval.low, "high": interval.high}
+            if interval.doubt:
+                estimates[row.estimator]["doubt"] = interval.doubt
+    skipped = skipped | progress.postponed | {row.estimator: row.error for row in rows if row.error}
+    if (best := next((name for name in RECOMMENDED if name in estimates), None)) is None:
+        raise BadInput(f"{RECOMMENDED[-1]} failed: {skipped[RECOMMENDED[-1]]}")
+    warnings, doubts = inputs.overlap(target)
+    check, source = inputs.check, inputs.source
+    if doubt := "; ".join(filter(None, [estimates[best].get("doubt"), *check.doubts, *inputs.doubts, *doubts])):
+        estimates[best]["doubt"] = doubt
+    assert source.outputs is not None and target.outputs is not None  # noqa: PT018
+    return {
+        "recommended": best,
+        "estimates": estimates,
+        "skipped": {name: reason for name, reason in skipped.items() if name not in estimates},
+        "warnings": [*warnings, *inputs.warnings],
+        "model": inputs.used | {"classes": check.classes},
+        "source": {
+            "images": len(check.labels),
+            "accuracy": check.accuracy,
+            "balanced_accuracy": check.balanced_accuracy,
+        },
+        "predicted_shares": {
+            role: dict(zip(check.classes, predicted_shares(outputs.logits).tolist(), strict=True))
+            for role, outputs in (("source", source.outputs), ("target", target.outputs))
+        },
+    }
