@@ -44,8 +44,19 @@ def class_names(dataset: Any) -> list[str] | None:
     return class_names(dataset.dataset) if hasattr(dataset, "dataset") else None
 
 
+def plain_labels(labels: Any) -> NDArray[Any]:
+    """Names as text, also from pandas. Labels of -1 and 1 become 0 and 1."""
+    values = np.asarray(labels)
+    if values.dtype == object:
+        values = np.array(values.tolist())
+    if values.dtype.kind in "if" and np.array_equal(np.unique(values), [-1, 1]):
+        return values.clip(0)
+    return values
+
+
 def numbered(labels: NDArray[Any], count: int, classes: Sequence[str] | None) -> tuple[Tensor, tuple[str, ...]]:
     """Positions and classes for `count` images. Labels are names, one-hot rows, or numbers that `classes` may name."""
+    labels = plain_labels(labels)
     if labels.ndim == 2 and labels.shape[1] > 1 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
         labels = labels.argmax(1)
     if labels.size != count:

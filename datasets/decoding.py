@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from oodcast.datasets.levels import to_bytes
 from oodcast.datasets.pixels import MAX_PIXELS, Shape
@@ -51,7 +51,9 @@ def decode(content: bytes, shape: Shape) -> NDArray[Any]:
             import imagecodecs
 
             _check_size(image.width * image.height)
-            return _without_alpha(imagecodecs.png_decode(content))
+            return _upright(
+                _without_alpha(imagecodecs.png_decode(content)), image.getexif().get(ExifTags.Base.Orientation, 1)
+            )
         return pixels_of(image)
 
 
@@ -71,10 +73,27 @@ def _wide_tiff(content: bytes, shape: Shape) -> NDArray[Any] | None:
             # The square root spends the 8 bits on dark values, where most land is.
             return to_bytes(np.sqrt(np.clip(file.asarray() / 10_000, 0, 1)), (0, 1))
         plain = page.dtype == np.uint16 and (page.samplesperpixel == 1 or not _needs_low_bits(shape))
-        if plain or page.dtype in (np.uint8, np.bool_):
+        inverted = page.photometric == tifffile.PHOTOMETRIC.MINISWHITE
+        if (plain and not inverted) or page.dtype in (np.uint8, np.bool_):
             return None
         pixels = channels_last(page.asarray()[None])[0]
+        if inverted and pixels.dtype.kind != "u":
+            raise ValueError("it is stored with white as 0, and its type has no value for black")
+        if inverted:
+            pixels = (2**page.bitspersample - 1 - pixels).astype(pixels.dtype)
+        pixels = _upright(pixels, int(page.tags.valueof("Orientation", 1)))
         return _without_alpha(pixels) if page.photometric == tifffile.PHOTOMETRIC.RGB else pixels
+
+
+def _upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
+    """`orientation` is TIFF's and EXIF's number, from 1 to 8."""
+    if orientation > 4:
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return pixels
 
 
 def _without_alpha(pixels: NDArray[Any]) -> NDArray[Any]:

@@ -73,7 +73,7 @@ def _read_path(path: Path, shape: Shape, labelled: bool) -> dict[str, Listing] |
     if path.is_dir() or listing.split_archive(path):
         if labelled:
             return trees.read_tree(path)
-        return {"": Listing([file for _, file in listing.image_files(path)], [])}
+        return {"": trees.pooled(path)}
     if path.parent.is_file() and path.parent.suffix.lower() in manifest.SUFFIXES:
         return manifest.read_manifest(path.parent, split=path.name, labelled=labelled)
     if not path.exists():

@@ -87,6 +87,7 @@ def read_manifest(file: Path, *, split: str | None = None, labelled: bool = True
     rows = _rows_of_split(file, header, rows, split)
     used = {name: place for name, place in places.items() if name == "path" or any(row[place] for row in rows.values())}
     domains: dict[str, Listing] = {}
+    labels: dict[str, str | None] = {}
     for line, cells in rows.items():
         if any(cells[len(header) :]):
             raise ValueError(f"{file}, line {line}: there are more cells than the header has")
@@ -97,6 +98,8 @@ def read_manifest(file: Path, *, split: str | None = None, labelled: bool = True
         spellings = (unicodedata.normalize(form, str(path)) for form in ("NFC", "NFD"))
         if not (found := next(filter(exists, (str(path), *spellings)), None)):
             raise ValueError(f"{file}, line {line}: {path} does not exist")
+        if labels.setdefault(found, row.get("label")) != row.get("label"):
+            raise ValueError(f"{file}, line {line}: {row['path']} already has the label {labels[found]}")
         listing = domains.setdefault(clean_name(row.get("domain", "")), Listing([], []))
         listing.files.append(found)
         if "label" in row:

@@ -47,6 +47,8 @@ class Shape:
 
     def fit(self, images: Tensor) -> Tensor:
         """Resize a batch. Grey is repeated to fill the channels, and colour becomes grey where there is one."""
+        if images.shape[1] == 4 and self.channels in (1, 3) and images[:, 3].min() == 255:
+            images = images[:, :3]  # The fourth channel is an opaque alpha.
         if images.shape[1] == 3 and self.channels == 1:
             images = torch.cat([(part * LUMA).sum(1, keepdim=True).round().byte() for part in images.split(256)])
         if images.shape[1] not in (1, self.channels):

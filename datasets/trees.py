@@ -12,6 +12,7 @@ type Files = list[tuple[tuple[str, ...], str]]
 SPLIT = re.compile(
     r"(?<![a-z])(train|val|test|eval|dev|holdout|unlabel)(ing|id|idate|idation|uation|l?ed)?(set)?(?![a-z])"
 )
+MASKS = re.compile(r"masks?|labels|annotations|thumbnails")
 RECORDING = re.compile(
     r"(cam|camera|site|station|device|scanner|sensor|microscope|hospital|centre|center|lab|session|batch|run|day|week"
     r"|fold|part|shard|video|clip|sequence|slide|patient|subject|participant)([ _-]?\d+|[ _-][a-z0-9]+)"
@@ -53,6 +54,21 @@ def read_tree(folder: Path) -> dict[str, Listing]:
     domains = _by_top_folder(found)
     note = f"{folder} is read as domain/class folders, with the domains {', '.join(list(domains)[:6])}"
     return {name: replace(_classes(files), note=note) for name, files in domains.items()}
+
+
+def pooled(folder: Path) -> Listing:
+    """All the images below a folder as one set without labels."""
+    found = image_files(folder)
+    tops = sorted({parts[0] for parts, _ in found if len(parts) > 1})
+    if (
+        len(tops) > 1
+        and (masks := [name for name in tops if MASKS.fullmatch(name.casefold())])
+        and are_recordings(tops)
+    ):
+        raise ValueError(f"{folder} has the folder {masks[0]} beside its images: name the folder of the images")
+    nested = len(tops) > 1 and min(len(parts) for parts, _ in found) > 2
+    note = f"the folders of {folder} are pooled as one set: {', '.join(tops[:6])}" if nested or are_splits(tops) else ""
+    return Listing([file for _, file in found], [], note=note)
 
 
 def _check_none_is_loose(found: Files) -> None:

@@ -38,6 +38,7 @@ def _add_estimate(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--checkpoint", **many, metavar="FILE", help="what torch.save wrote, or safetensors")
     parser.add_argument("--checkpoint-entry", metavar="KEY", help="which of several sets of weights, such as model_ema")
+    parser.add_argument("--model-option", **many, default=[], metavar="KEY=VALUE", help="for the net's constructor")
     parser.add_argument(
         "--input-size", type=int, metavar="N", help="resize to N x N, with no crop unless --crop is given"
     )

@@ -108,7 +108,7 @@ def _load_module(file: Path, contents: tuple[bytes, ...]) -> types.ModuleType:
         if helpers and getattr(loaded, "__dict__", {}).get("__file__") in helpers:
             del sys.modules[name]
     _user_folders.insert(0, file.parent)
-    # The slash tells our entries from those that were there before.
+    # Our entries in sys.path end in a slash, so that reordering them moves none of the user's own.
     ours = list(dict.fromkeys(f"{folder}/" for folder in _user_folders))
     sys.path[:] = [place for place in sys.path if place not in ours] + ours
     importlib.invalidate_caches()

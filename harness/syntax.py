@@ -4,7 +4,8 @@ import ast
 import re
 from typing import Any
 
-TYPING_MODULES = {"__future__", "typing", "typing_extensions", "collections.abc"}
+TYPING_MODULES = {"typing", "typing_extensions", "collections.abc"}
+RECORDS = r"NamedTuple|TypedDict|BaseModel|Struct"
 IGNORED_FIELDS = {"annotation", "returns", "type_params", "type_comment", "kind", "ctx"}
 
 
@@ -15,17 +16,29 @@ class _Prose(ast.NodeTransformer):
     def visit_Pass(self, node: ast.Pass) -> None:
         return None
 
+    def visit_TypeAlias(self, node: ast.TypeAlias) -> None:
+        return None
+
     def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:
         self.generic_visit(node)
-        return node.orelse if ast.unparse(node.test).endswith("TYPE_CHECKING") else node
+        return node.orelse if re.fullmatch(r"(\w+\.)?TYPE_CHECKING", ast.unparse(node.test)) else node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
         return ast.Assign([node.target], node.value) if node.value else None
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
-        # In a dataclass or a named tuple, a hint declares a field. A class with a constructor of its own is neither.
-        if node.decorator_list or not any(getattr(each, "name", "") == "__init__" for each in node.body):
-            node.decorator_list += [each.target for each in node.body if isinstance(each, ast.AnnAssign)]
+        # In a dataclass or a named tuple, a hint declares a field, unless it is a ClassVar.
+        is_record = node.decorator_list or any(re.search(RECORDS, ast.unparse(base)) for base in node.bases)
+        for each in node.body:
+            if is_record and isinstance(each, ast.AnnAssign):
+                special = re.findall(r"ClassVar|InitVar|KW_ONLY", ast.unparse(each.annotation))
+                node.decorator_list.append(ast.Constant(f"{ast.unparse(each.target)} {special}"))
+        return self.generic_visit(node)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        # `singledispatch` chooses a function by the hint of its first argument.
+        if any(ast.unparse(each).endswith(".register") for each in node.decorator_list):
+            node.decorator_list += [each.annotation for each in node.args.args if each.annotation]
         return self.generic_visit(node)
 
 
@@ -40,10 +53,17 @@ def behaviour(trees: list[ast.Module], entry: str) -> list[Any]:
     hints = (getattr(node, key, None) for tree in trees for node in ast.walk(tree) for key in ("annotation", "returns"))
     in_hints = {word for hint in hints if hint for word in re.findall(r"\w+", ast.unparse(hint))}
     trees = [without_prose(tree) for tree in trees]
-    used = {entry} | _used([_plain(tree, set()) for tree in trees])
+    # A helper's names can be reached as attributes of its module.
+    used = {entry} | _used([_plain(tree, set()) for tree in trees], ("id", "attr") if len(trees) > 1 else ("id",))
+    # `import module` may be there for its side effects. A name that is taken from a module and never used is not.
     for node in (node for tree in trees for node in ast.walk(tree)):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            in_hints |= {_bound(each) for each in node.names if getattr(node, "module", each.name) in TYPING_MODULES}
+        if isinstance(node, ast.ImportFrom):
+            in_hints |= {_bound(each) for each in node.names} - {"*"}
+            used |= {each.name for each in node.names if each.asname in used}
+        elif isinstance(node, ast.Import):
+            in_hints |= {_bound(each) for each in node.names if each.name in TYPING_MODULES}
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            used.add(node.value)  # `getattr` and `globals` take names as text.
     return [_plain(tree, in_hints - used) for tree in trees]
 
 
@@ -51,16 +71,16 @@ def _bound(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
 
 
-def _used(plain: Any) -> set[str]:
-    """Every variable and attribute that the code names."""
+def _used(plain: Any, keys: tuple[str, ...]) -> set[str]:
+    """Every name that the code has in one of these fields."""
     if isinstance(plain, dict):
-        return {plain[key] for key in ("id", "attr") if key in plain} | _used(list(plain.values()))
-    return set[str]().union(*map(_used, plain)) if isinstance(plain, list) else set()
+        return {plain[key] for key in keys if key in plain} | _used(list(plain.values()), keys)
+    return set[str]().union(*(_used(each, keys) for each in plain)) if isinstance(plain, list) else set()
 
 
 def _plain(node: Any, only_in_hints: set[str]) -> Any:
     """Empty fields are left out, so that one which a later Python adds changes nothing."""
-    if isinstance(node, ast.Constant):
+    if isinstance(node, ast.Constant | ast.MatchSingleton):
         return {"constant": repr(node.value)}
     if isinstance(node, list):
         parts = (_plain(each, only_in_hints) for each in node)

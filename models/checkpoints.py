@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
@@ -18,6 +19,11 @@ from oodcast.models.formats import EXPORT, NPZ_WAY, format_of, unreadable
 type State = dict[str, Tensor]
 SETTINGS = ("args", "hyper_parameters", "hparams", "config")
 DEEPEST = 3
+MOST_VALUES = 50_000
+"""A larger array is not a setting."""
+LAYER_SETTINGS = ("stride", "padding", "dilation")
+type Layer = tuple[str, dict[str, Any]]
+"""The name of its class, and its `LAYER_SETTINGS`."""
 
 
 @dataclass(frozen=True)
@@ -26,25 +32,37 @@ class Checkpoint:
     """Each dictionary of tensors, by its dotted place in the file."""
     settings: dict[str, Any]
     """The other values at the top, and the training script's arguments."""
+    hyper_parameters: dict[str, Any]
+    """Lightning's record of the module's own arguments."""
+    layers: dict[str, Layer]
+    """Those of a module that was pickled whole, by their dotted names."""
 
 
 class _Inert:
     """Stands in for any class or function that a file names. It keeps an object's state, and does nothing."""
 
+    name = ""
     state: Any = None
+    arguments: tuple[Any, ...] = ()
 
-    def __init__(self, *_: Any) -> None:
-        pass
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
 
     def __setstate__(self, state: Any) -> None:
         self.state = state
 
 
-class _InertDict:
-    """Stands in for a subclass of dict, whose items torch sets only on a dictionary."""
+def _stand_in(name: str) -> type:
+    """torch adds items only to a real dictionary or list. It keeps one name for a class, so each name gets its own."""
 
-    def __new__(cls, *arguments: Any) -> Any:
+    def dictionary(_: type, *arguments: Any) -> Any:
         return OrderedDict(*[each for each in arguments[:1] if isinstance(each, dict)])
+
+    if name.lower().endswith("dict") and not name.startswith("torch.nn."):
+        return type("StandIn", (), {"__new__": dictionary})
+    if name == "collections.deque":
+        return type("StandIn", (), {"__new__": lambda *_: []})
+    return type("StandIn", (_Inert,), {"name": name})
 
 
 def _load(path: Path) -> Any:
@@ -58,17 +76,23 @@ def _load(path: Path) -> Any:
         raise ValueError(f"{path} is neither a checkpoint of torch's nor safetensors. {NPZ_WAY}")
     try:
         named = get_unsafe_globals_in_checkpoint(path) if start.startswith(b"PK") else ["argparse.Namespace"]
-        # torch keeps one name for each allowed class, so each name gets a class of its own.
-        kinds = {name: _InertDict if name.lower().endswith("dict") else _Inert for name in named}
-        with safe_globals([(type("StandIn", (kind,), {}), name) for name, kind in kinds.items()]):
+        with safe_globals([(_stand_in(name), name) for name in named]):
             return torch.load(path, "cpu", weights_only=True)
     except pickle.UnpicklingError as error:
-        raise ValueError(f"{path} holds more than weights, and loading it could run code: save a state dict") from error
+        if "Unsupported operand" in str(error) or not start.startswith(b"PK"):
+            cause = (
+                "is a pickle of a kind that torch cannot read safely: save it with the defaults of today's torch.save"
+            )
+        else:
+            cause = "holds more than weights, and loading it could run code: save a state dict"
+        raise ValueError(f"{path} {cause}") from error
 
 
 def _contents(value: Any) -> dict[Any, Any]:
     """Of a dictionary, or of an object such as a namespace."""
     value = value.state if isinstance(value, _Inert) else value
+    if isinstance(value, list | tuple) and any(isinstance(each, dict | _Inert) for each in value[:10]):
+        return {str(place): each for place, each in enumerate(value[:10])}
     return value if isinstance(value, dict) else {}
 
 
@@ -81,6 +105,14 @@ def _module_state(module: dict[str, Any]) -> Iterator[tuple[str, Tensor]]:
     for name, child in module["_modules"].items():
         if child is not None:
             yield from ((f"{name}.{key}", value) for key, value in _module_state(_contents(child)))
+
+
+def _layers(value: Any, name: str = "") -> Iterator[tuple[str, Layer]]:
+    contents = _contents(value)
+    if isinstance(value, _Inert) and value.name.startswith("torch.nn.") and not contents.get("_modules"):
+        yield name, (value.name.rpartition(".")[2], {key: contents[key] for key in LAYER_SETTINGS if key in contents})
+    for key, child in contents.get("_modules", {}).items():
+        yield from _layers(child, f"{name}.{key}".strip("."))
 
 
 def _entries(value: Any, place: tuple[str, ...]) -> Iterator[tuple[str, State]]:
@@ -107,7 +139,32 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise ValueError(f"{path} holds no state dict, and rebuilding its other objects could run code")
     top = _contents(content)
     places = [*(_contents(top.get(key)) for key in SETTINGS), top]
-    return Checkpoint(entries, {key: each for place in places for key, each in place.items() if _is_plain(each)})
+    return Checkpoint(
+        entries,
+        {key: each for place in places for key, each in _settings(place).items()},
+        _settings(_contents(top.get("hyper_parameters"))),
+        dict(layer for each in (content, *top.values()) for layer in _layers(each)),
+    )
+
+
+def _settings(contents: dict[Any, Any]) -> dict[str, Any]:
+    plain = {key: _as_numbers(value) for key, value in contents.items()}
+    return {key: value for key, value in plain.items() if _is_plain(value)}
+
+
+def _as_numbers(value: Any) -> Any:
+    """Small tensors and arrays become lists. An array is decoded from its bytes, since numpy did not rebuild it."""
+    if isinstance(value, Tensor) and value.numel() <= MOST_VALUES:
+        return value.flatten().tolist()
+    if (
+        isinstance(value, _Inert)
+        and value.name.endswith("multiarray._reconstruct")
+        and isinstance(value.state[4], bytes)
+    ):
+        kind = np.dtype(value.state[2].arguments[0])
+        if kind.kind in "fiuU" and 0 < len(value.state[4]) <= MOST_VALUES * kind.itemsize:
+            return np.frombuffer(value.state[4], kind).tolist()
+    return value
 
 
 def _is_plain(value: Any) -> bool:

@@ -92,5 +92,5 @@ class Classifier(nn.Module):
 
     def outputs(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The features (n x d) that the last layer reads, and the logits (n x classes), from one pass."""
-        features, logits, _ = run_net(self.net, self.normalise(images), len(self.classes))
+        features, logits, *_ = run_net(self.net, self.normalise(images), len(self.classes))
         return features, logits[:, self.columns]

@@ -1,6 +1,5 @@
 """Image classifiers of Hugging Face's transformers, by name or from a folder."""
 
-from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 
 from oodcast.models.formats import NPZ_WAY
 
-TOLERANCE = 1.0
+TOLERANCE = 0.6
 """The mean difference, in levels out of 255, that another library's rounding can cause."""
 
 
@@ -37,7 +36,7 @@ class Transformer(nn.Module):
             self.model = make.from_pretrained(name, config=config, ignore_mismatched_sizes=True, **options)
         else:
             self.model = make.from_config(config, **options)
-        self.reverses_colours = bool(preprocessing(name).get("reverses_colours"))
+        self.reverses_colours = (processor := _processor(name)) is not None and _colours(processor)[2] == [2, 1, 0]
 
     def forward(self, inputs: Tensor) -> Tensor:
         logits: Tensor = self.model(pixel_values=inputs.flip(1) if self.reverses_colours else inputs).logits
@@ -49,23 +48,34 @@ def class_names(name: str) -> list[str]:
     return [str(labels[index]) for index in sorted(labels)]
 
 
-@cache
+def _processor(name: str) -> Any:
+    """None for a folder that has the net alone, as a training script may write it."""
+    try:
+        return _transformers().AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+    except OSError:
+        return None
+
+
+def _pixels(processor: Any, image: Image.Image) -> Tensor:
+    pixels: Tensor = processor(image, return_tensors="pt")["pixel_values"][0].double()
+    return pixels
+
+
+def _colours(processor: Any) -> tuple[Tensor, Tensor, list[int]]:
+    """What black and white become in each channel, and the channels that red, green and blue go to."""
+    images = (Image.new("RGB", (90, 60), colour) for colour in ("black", "white", "red"))
+    black, white, red = (_pixels(processor, image).mean((1, 2)) for image in images)
+    return black, white, [2, 1, 0] if red[0] < (black[0] + white[0]) / 2 else [0, 1, 2]
+
+
 def preprocessing(name: str) -> dict[str, Any]:
     """Processors describe themselves in many ways. So this runs one, and finds the settings that give its pixels."""
-    try:
-        processor = _transformers().AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-    except OSError:  # A folder that a training script wrote may have the net alone.
+    if (processor := _processor(name)) is None:
         return {}
-
-    def process(image: Image.Image) -> Tensor:
-        pixels: Tensor = processor(image, return_tensors="pt")["pixel_values"][0].double()
-        return pixels
-
-    black, white, red = (process(Image.new("RGB", (90, 60), each)).mean((1, 2)) for each in ("black", "white", "red"))
-    order = [2, 1, 0] if red[0] < (black[0] + white[0]) / 2 else [0, 1, 2]
+    black, white, order = _colours(processor)
     noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(20, 30, 3), dtype=np.uint8))
     probe = noise.resize((600, 400), Image.Resampling.BICUBIC)
-    levels = (255 * (process(probe).permute(1, 2, 0) - black) / (white - black))[..., order[0]].numpy()
+    levels = (255 * (_pixels(processor, probe).permute(1, 2, 0) - black) / (white - black))[..., order[0]].numpy()
     interpolation = Image.Resampling(int(processor.resample)).name.lower()
     size, plane = len(levels), probe.getchannel(0)
 
@@ -85,7 +95,6 @@ def preprocessing(name: str) -> dict[str, Any]:
         "crop": size / (best[1] + 1e-6),  # The size is later divided by this, and rounded down.
         "crop_mode": best[0],
         "interpolation": interpolation,
-        "mean": (-black * std)[order].round(decimals=5).tolist(),
+        "mean": (0 - black * std)[order].round(decimals=5).tolist(),
         "std": std[order].round(decimals=5).tolist(),
-        "reverses_colours": order[0] == 2,
     }

@@ -10,6 +10,8 @@ from torch.overrides import TorchFunctionMode
 
 from oodcast.models.exported import Exported
 
+LOGIT_KEYS = ("logits", "logit", "out", "output", "outputs", "main")
+
 
 class NetOutputs(NamedTuple):
     features: Tensor
@@ -17,6 +19,8 @@ class NetOutputs(NamedTuple):
     logits: Tensor
     adapted: bool
     """Whether the net returned anything other than these logits."""
+    choices: int
+    """How many of the tensors that it returned could be the logits. The first was taken."""
 
 
 class _Recorder(TorchFunctionMode):
@@ -27,7 +31,8 @@ class _Recorder(TorchFunctionMode):
         self.heads: dict[int, Tensor] = {}
         """By the width of its output, the input of the last layer that gave one vector an image."""
         self.last: Tensor | None = None
-        self.squashed: tuple[Tensor, Tensor] | None = None
+        self.squashed: tuple[str, Tensor, Tensor] | None = None
+        """The name, the input and the output of the last softmax or sigmoid."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
@@ -35,10 +40,9 @@ class _Recorder(TorchFunctionMode):
         if args and name in ("linear", "conv2d"):
             self.last = args[0]
             if result.ndim > 1 and result.shape[2:].numel() == 1:
-                self.heads.pop(result.shape[1], None)  # The dictionary's order is then the order of the calls.
                 self.heads[result.shape[1]] = args[0]
         elif args and name in ("softmax", "sigmoid"):
-            self.squashed = args[0], result
+            self.squashed = name, args[0], result
         return result
 
 
@@ -69,24 +73,32 @@ def run_net(net: Any, inputs: Tensor, classes: int | None = None) -> NetOutputs:
         padded = inputs[torch.arange(count + -count % net.batch_size) % count]
         parts = [run_net(net, batch, classes) for batch in padded.split(net.batch_size)]
         features, logits = torch.cat([part.features for part in parts]), torch.cat([part.logits for part in parts])
-        return NetOutputs(features[:count], logits[:count], adapted=True)
+        return NetOutputs(features[:count], logits[:count], True, parts[0].choices)
     weights = (each for each in net.parameters() if each.is_floating_point())
     if inputs.is_floating_point():
         inputs = inputs.to(next(weights, inputs).dtype)  # The net may be in half or double precision.
     with _head_inputs(net) as maps, _Recorder() as seen:
         returned = net(inputs)
-    logits = _unwrapped(returned, len(inputs), classes or next(reversed(seen.heads), None))
-    before, after = seen.squashed or (logits, logits[:0])
-    if after.numel() == logits.numel() and after.flatten().equal(logits.flatten()):
-        logits = before.reshape(logits.shape)
-    elif logits.shape[1] > 1 and logits.min() >= 0 and ((logits.sum(1) - 1).abs() < 1e-4).all():
-        logits = logits.clamp_min(torch.finfo(logits.dtype).tiny).log()  # The softmax was written by hand.
+    choices = _unwrapped(returned, len(inputs), classes, seen.heads)
+    logits = _before_squashing(choices[0], seen)
     if maps and not net.training:
         features = net.forward_head(maps[-1], pre_logits=True).flatten(1)
     else:
         features = _pooled(seen.heads.get(logits.shape[1], seen.last), logits)
     logits = two_sided(logits)
-    return NetOutputs(features, logits, logits is not returned)
+    return NetOutputs(features, logits, logits is not returned, len(choices))
+
+
+def _before_squashing(values: Tensor, seen: _Recorder) -> Tensor:
+    if seen.squashed and seen.squashed[2].numel() == values.numel():
+        name, before, after = seen.squashed
+        if after.flatten().equal(values.flatten()):
+            return before.reshape(values.shape)
+        if name == "sigmoid" and values.min() >= 0 and values.max() <= 1:
+            return values.float().logit(1e-7)  # The scores were clamped or averaged after the sigmoid.
+    if values.shape[1] > 1 and values.min() >= 0 and ((values.sum(1) - 1).abs() < 1e-4).all():
+        return values.clamp_min(torch.finfo(values.dtype).tiny).log()  # The softmax was written by hand.
+    return values
 
 
 def two_sided(logits: Tensor) -> Tensor:
@@ -100,10 +112,11 @@ def _pooled(inputs: Tensor | None, logits: Tensor) -> Tensor:
     return inputs.mean((2, 3)) if inputs.ndim == 4 else inputs.flatten(1)
 
 
-def _unwrapped(returned: Any, count: int, width: int | None) -> Tensor:
-    """Among several tensors, the first that has a column for each class."""
+def _unwrapped(returned: Any, count: int, classes: int | None, heads: dict[int, Tensor]) -> list[Tensor]:
+    """The tensors that could be the logits: those with a column for each class, or else those that end a branch."""
     if isinstance(returned, Mapping):
-        parts = [returned["logits"]] if "logits" in returned else list(returned.values())
+        parts = [returned[key] for key in LOGIT_KEYS if key in returned][:1]
+        parts = parts or [part for key, part in returned.items() if "aux" not in str(key)]
     elif hasattr(returned, "logits"):
         parts = [returned.logits]
     else:
@@ -116,8 +129,12 @@ def _unwrapped(returned: Any, count: int, width: int | None) -> Tensor:
     if not rows:
         given = ", ".join(str(tuple(part.shape)) if isinstance(part, Tensor) else type(part).__name__ for part in parts)
         raise ValueError(f"for {count} images it gives {given}, and not images x classes logits")
-    widths = (2, 1) if width == 2 else (width,)
-    return next((each for wanted in widths for each in rows if each.shape[1] == wanted), rows[0])
+    for width in (2, 1) if classes == 2 else (classes,):
+        if fitting := [each for each in rows if each.shape[1] == width]:
+            return fitting
+    ends = [each for each in rows if each.shape[1] in heads and not any(each is given for given in heads.values())]
+    first = (ends or rows)[0]
+    return [each for each in ends or rows if each.shape == first.shape]
 
 
 def unwrapped_net(net: Any) -> nn.Module:
@@ -126,3 +143,9 @@ def unwrapped_net(net: Any) -> nn.Module:
         return unwrapped_net(net.module)
     inner: nn.Module = unwrapped_net(net._orig_mod) if hasattr(net, "_orig_mod") else net
     return inner
+
+
+def ambiguity(choices: int) -> list[str]:
+    if choices < 2:
+        return []
+    return [f"the model returns {choices} tensors that could be its logits, and the first is taken"]

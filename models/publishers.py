@@ -79,7 +79,7 @@ def timm_settings(config: dict[str, Any]) -> dict[str, Any]:
     if not config:
         return {}
     return {
-        "size": config["input_size"][-1],
+        "size": config["input_size"][1:],
         "crop": config.get("crop_pct", 0.875),
         "crop_mode": config.get("crop_mode", "center"),
         "outputs": config.get("num_classes"),
@@ -111,15 +111,11 @@ def imagenet_names() -> list[list[str]]:
 def recorded(settings: dict[str, Any]) -> dict[str, Any]:
     """The same facts from a checkpoint, as the scripts of timm and torchvision and most others name them."""
     found: dict[str, Any] = {}
-    sizes = [settings.get(key) for key in ("input_size", "img_size", "image_size")]
-    for size in (each[-1] if isinstance(each, list | tuple) else each for each in reversed(sizes)):
-        if isinstance(size, int):
-            # timm's script keeps the model's crop at another size. Most others squeeze the whole image.
-            found = (
-                {"size": size}
-                if "crop_pct" in settings or "arch" in settings
-                else {"size": size, "crop": 1.0, "crop_mode": "squash", "interpolation": "bilinear"}
-            )
+    if size := next((settings[key] for key in ("input_size", "img_size", "image_size") if key in settings), None):
+        found["size"] = size[-2:] if isinstance(size, list | tuple) else size
+        # timm's script keeps the model's crop at another size. Most others squeeze the whole image.
+        if not settings.keys() & {"crop_pct", "arch"}:
+            found |= {"crop": 1.0, "crop_mode": "squash", "interpolation": "bilinear"}
     if "val_crop_size" in settings:
         found = resize_and_crop(settings["val_resize_size"], settings["val_crop_size"]) | IMAGENET
     for key in ("mean", "std"):
@@ -129,6 +125,8 @@ def recorded(settings: dict[str, Any]) -> dict[str, Any]:
         found["crop"] = settings["crop_pct"]
     if settings.get("interpolation") in ("bilinear", "bicubic", "nearest", "lanczos"):
         found["interpolation"] = settings["interpolation"]
+    if isinstance(found.get("size"), str | float | dict):
+        del found["size"]
     return found | _recorded_classes(settings)
 
 
@@ -140,3 +138,12 @@ def _recorded_classes(settings: dict[str, Any]) -> dict[str, Any]:
     if isinstance(places := settings.get("class_to_idx"), dict):
         found["classes"] = [str(name) for name in sorted(places, key=places.__getitem__)]
     return found
+
+
+def timm_options(settings: dict[str, Any]) -> dict[str, Any]:
+    """What timm's script passed to the net's constructor. A checkpoint may not point to other files."""
+    options = dict(settings["model_kwargs"]) if isinstance(settings.get("model_kwargs"), dict) else {}
+    options |= {
+        option: settings[key] for key, option in (("gp", "global_pool"), ("bn_eps", "bn_eps")) if key in settings
+    }
+    return {key: value for key, value in options.items() if not key.startswith(("checkpoint", "pretrained", "cache"))}

@@ -10,7 +10,9 @@ from oodcast.models.checkpoints import Checkpoint, State
 
 WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")
 """DDP and `torch.compile` add these, at any depth."""
-HARMLESS = re.compile(r"num_batches_tracked$|^n_averaged$|total_(ops|params)$|^\w*(loss|criterion)\w*\.")
+HARMLESS = re.compile(
+    r"num_batches_tracked$|^n_averaged$|total_(ops|params)$|^\w*(loss|criterion|metric|acc)\w*\.|^\w*(class|pos)_weights?$"
+)
 AVERAGED = re.compile(r"(?<![a-z])(ema|swa|avg|averag|teacher)")
 
 
@@ -26,6 +28,8 @@ class Weights:
     """Under the net's own names."""
     others: list[str]
     """The other entries that would fit the net."""
+    unused: list[str]
+    """Tensors that stand beside the net's, and may be part of the model that was saved."""
 
 
 def _plain(name: str) -> str:
@@ -77,7 +81,26 @@ def find_weights(net: nn.Module, checkpoint: Checkpoint, entry: str | None = Non
         entry = min(fitting, key=lambda place: bool(AVERAGED.search(place.lower())))
     if entry not in fitting:
         raise ValueError(f"it has no weights under {entry}, only under {', '.join(map(repr, fitting))}")
-    return Weights(entry, fitting[entry], [place for place in fitting if place != entry])
+    _check_layers(net, checkpoint)
+    unused = []
+    for place, state in checkpoint.entries.items():
+        # Weights that are an entry of their own have nothing beside them. Those below a prefix may have.
+        names = {f"{place}.{_plain(name)}".strip("."): name for name in state}
+        if entry not in checkpoint.entries and any(name.startswith(f"{entry}.") for name in names):
+            unused += [names[name] for name in names if not name.startswith(tuple(f"{each}." for each in fitting))]
+    others = [place for place in fitting if place != entry]
+    return Weights(entry, fitting[entry], others, [name for name in unused if not HARMLESS.search(name)])
+
+
+def _check_layers(net: nn.Module, checkpoint: Checkpoint) -> None:
+    """A whole module also shows its layers without weights, such as a pooling that was taken out."""
+    own = {_plain(name): layer for name, layer in net.named_modules(remove_duplicate=False)}
+    for name, (kind, settings) in checkpoint.layers.items():
+        if (layer := own.get(_plain(name))) is None:
+            continue
+        kinds = [each.__name__ for each in type(layer).__mro__]
+        if kind not in kinds or any(getattr(layer, key, value) != value for key, value in settings.items()):
+            raise ValueError(f"the saved module's layer {name} is {kind} {settings or ''}, and this net's is {layer}")
 
 
 def load_weights(net: nn.Module, state: State) -> None:

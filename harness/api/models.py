@@ -3,6 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from oodcast.harness.code import forget_files
@@ -21,6 +22,7 @@ class LoadedModel(Classifier):
         self.input = given
 
     def normalise(self, images: Tensor) -> Tensor:
+        images = torch.as_tensor(images)
         shape = (self.input.channels, self.input.size, self.input.size)
         if images.shape[1:] != shape:
             raise ValueError(f"this model takes images of n x {' x '.join(map(str, shape))}, not {tuple(images.shape)}")

@@ -34,6 +34,7 @@ def run_sweep(
     name = Path(sweep).stem
     run = Run(out or Path("runs", name).resolve())
     run.check_usable()
+    run.check_links()
     config = compose_sweep(sweep, overrides)
     _, cluster = checked(config)
     if cluster.kind == "slurm" and not dry_run:
@@ -89,5 +90,5 @@ def _displaced_work(run: Run, plan: Plan) -> list[str]:
         raise BadInput(f"--out: {run.path} holds the sweep {earlier.name}. Give {plan.name} a folder of its own")
     return [
         f"{len(dropped):,} trials of the sweep {earlier.name} in this folder are not in this plan, "
-        "and leave the tables. They stay on disk, and the earlier command brings them back"
+        "and leave the tables. They stay on disk"
     ]

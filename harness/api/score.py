@@ -17,6 +17,7 @@ from oodcast.harness.plan.estimators import describe_estimators, prepare_estimat
 from oodcast.harness.plan.images import missing_images
 from oodcast.harness.plan.inherit import current_plan
 from oodcast.harness.plan.paths import absolute
+from oodcast.harness.plan.setups import check_logits_were_read_rightly
 from oodcast.harness.runtime.nets import NO_WEIGHTS, code_as_trained
 from oodcast.harness.spec.filters import matching
 from oodcast.harness.spec.ids import with_requests
@@ -25,7 +26,7 @@ from oodcast.harness.spec.settings import ClusterConfig
 from oodcast.harness.store.cache import Cache
 from oodcast.harness.store.run import Run
 
-OPEN_KEYS = ("options", "development", "projnorm", "cluster", "data.root", "store.cache")
+OPEN_KEYS = ("options", "development", "projnorm", "cluster", "data.root", "data.pixel_range", "store.cache")
 """The other keys decide which trials there are, or what the stored rows mean."""
 
 
@@ -62,6 +63,7 @@ def score_run(
         slurm.check_slurm(run)
     if not light:
         _check_models(base, plan, left)
+    check_logits_were_read_rightly(base, plan, left, run_nets=not light)
     loader = None
     with suppress(*([BadInput] if light else [])):  # An estimator may read images without having declared it.
         loader = missing_images(plan, run, their_cache)
@@ -83,6 +85,7 @@ def score_run(
 def _stored_plan(base: Run, run: Run) -> tuple[Plan, Cache | None]:
     """With `--out`, also the original's cache, which is only read."""
     plan = current_plan(base)
+    base.check_links()
     run.check_usable()
     if run == base:
         if not os.access(base.path, os.W_OK):
@@ -91,12 +94,16 @@ def _stored_plan(base: Run, run: Run) -> tuple[Plan, Cache | None]:
     theirs = base.cache(plan.config.store)
     if run.plan_file.exists():
         earlier = current_plan(run)
-        if earlier.trials != plan.trials or earlier.suites != plan.suites:
+        if earlier.trials != plan.trials or _fingerprints(earlier) != _fingerprints(plan):
             raise BadInput(f"--out: {run.path} holds another sweep")
         plan = earlier
     if run.cache(plan.config.store) == theirs:
         plan.config.store.cache = None
     return plan, Cache(theirs)
+
+
+def _fingerprints(plan: Plan) -> list[str]:
+    return [info.fingerprint for suite in plan.suites for info in (suite.train, *suite.evaluated)]
 
 
 def _overridden(plan: Plan, cluster: ClusterConfig, overrides: Sequence[str]) -> tuple[Plan, ClusterConfig]:

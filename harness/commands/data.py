@@ -9,7 +9,7 @@ from oodcast.datasets import ImageSet
 from oodcast.datasets.catalog import CATALOG, entry_of, form_on_disk
 from oodcast.harness.errors import BadInput, as_bad_input
 from oodcast.harness.plan.paths import absolute_code
-from oodcast.harness.plan.sets import range_notes, read_sets
+from oodcast.harness.plan.sets import read_sets, reading_notes
 from oodcast.harness.runtime.nets import shape_of
 from oodcast.harness.spec.settings import DataConfig, check_pixel_range
 
@@ -25,7 +25,7 @@ def main(arguments: Namespace) -> int:
         with as_bad_input(arguments.what):
             sets = read_sets(absolute_code(arguments.what), arguments.root, shape)
         for images in sets:
-            print(*_findings(images), *range_notes([images]), sep="\n")
+            print(*_findings(images), *reading_notes([images]), sep="\n")
     else:
         _prepare(arguments.what, arguments.root)
     return 0

@@ -8,13 +8,13 @@ import msgspec
 from oodcast.harness.errors import BadInput
 from oodcast.harness.reduce.pick import choose
 from oodcast.harness.store.records import read_config
-from oodcast.harness.store.run import Run, TrialFolder
+from oodcast.harness.store.run import Run
 
 
 def main(arguments: Namespace) -> int:
     run = Run(arguments.folder)
     row, notes = choose(run, arguments.rule, arguments.target, arguments.only)
-    folder = TrialFolder(run.path / "trials" / row["trial"])
+    folder = run.trial(row["trial"])
     if not folder.weights.exists():
         raise BadInput(f"{notes[0]} Its weights are gone: delete {folder.path}, and run with store.weights=true")
     config = msgspec.to_builtins(read_config(folder.training))

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from oodcast.harness.errors import BadInput
+from oodcast.harness.errors import BadInput, as_bad_input
 from oodcast.harness.reduce.merge import merged, renamed, selected
 from oodcast.harness.reduce.run import Reduced, read_run, with_statistics
 from oodcast.harness.report.files import reduce_run, write_report
@@ -43,7 +43,8 @@ def main(arguments: Namespace) -> int:
     if out.plan_file.exists():
         raise BadInput(f"--out: {out.path} is a run folder, whose own tables would be lost")
     if _holds_results_alone(out):
-        load_results(out.path)  # Only results of our own may be replaced.
+        with as_bad_input("--out"):
+            load_results(out.path)  # Only results of our own may be replaced.
     else:
         out.check_usable()
     tables = merged({str(folder): tables_of(folder) for folder in (arguments.folder, *arguments.others)})

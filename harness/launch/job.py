@@ -76,7 +76,7 @@ class Job:
             except (Exception, SystemExit, Interrupted) as error:
                 if isinstance(error, Interrupted) or self.stop.asked:
                     self.stop.asked = True
-                    self.watcher.join()  # It ends the process.
+                    self.watcher.join()  # The watcher ends the process.
                 failed = True
                 self._fail(trial, describe(error), traceback.format_exc())
                 # The other ranks may be waiting for this one, and a CUDA error spoils the whole process.

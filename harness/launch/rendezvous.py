@@ -35,7 +35,7 @@ def join_ranks(job: JobEnvironment, folder: Path) -> Ranks:
         note.unlink()
     else:
         deadline = time.monotonic() + MEETING.total_seconds()
-        while note not in folder.iterdir() and time.monotonic() < deadline:  # NFS remembers a missing name
+        while note not in folder.iterdir() and time.monotonic() < deadline:  # NFS caches a missing name.
             time.sleep(0.05)
         host, port = read_json(note, tuple[str, int])
         store = TCPStore(host, port, ranks.size, False, MEETING)

@@ -2,7 +2,6 @@
 
 import hashlib
 import shutil
-import uuid
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from oodcast.harness.code import (
     user_files,
 )
 from oodcast.harness.spec.plan import Plan
+from oodcast.harness.store.files import draft_of
 from oodcast.harness.store.run import Run
 
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
@@ -45,7 +45,7 @@ def take_snapshot(run: Run, code: dict[Path, bytes]) -> Path:
     contents = [(str(place), hashlib.sha256(content).hexdigest()) for place, content in code.items()]
     snapshot = run.path / "code" / digest(contents)
     if not snapshot.exists():
-        draft = snapshot.with_name(f".{uuid.uuid4().hex}.partial")
+        draft = draft_of(snapshot)
         try:
             for place, content in code.items():
                 (draft / place).parent.mkdir(parents=True, exist_ok=True)

@@ -35,12 +35,10 @@ def make_plan(
     inherited = earlier.inherited if earlier else Inherited()
     points = search_points(composed, search)
     estimators = describe_estimators(config.estimators, config, inherited)
-    setups = _Setups(
-        config,
-        SuiteLoader(config.meta, run.cache(config.store) if run else None, inherited),
-        download,
-        trains_nothing(config, points),
+    loader = SuiteLoader(
+        config.meta, run.cache(config.store) if run else None, inherited, trains=not trains_nothing(config, points)
     )
+    setups = _Setups(config, loader, download, earlier)
     holdouts = [] if "data.holdout" in points[0] else setups.loader.holdouts(data_of(config, points[0]))
     trials: dict[str, Trial] = {}
 
@@ -51,7 +49,7 @@ def make_plan(
         if setups.described[trials.setdefault(key, trial).setup] != setups.described[index]:
             raise BadInput(f"search: {point} and {trials[key].settings} would train the same net")
 
-    # Seed by seed, so that an unfinished sweep already covers its whole grid.
+    # Trials go seed by seed, so that an unfinished sweep already covers its whole grid.
     for seed in seeds or range(search.seeds):
         if search.resample:
             points = search_points(composed, replace(search, sample_seed=search.sample_seed + seed))
@@ -84,8 +82,8 @@ def make_plan(
 class _Setups:
     """The distinct suites and set-ups among the points, each loaded and checked once."""
 
-    def __init__(self, config: SweepConfig, loader: SuiteLoader, download: bool, untrained: bool) -> None:
-        self.config, self.loader, self.download, self.untrained = config, loader, download, untrained
+    def __init__(self, config: SweepConfig, loader: SuiteLoader, download: bool, earlier: Plan | None) -> None:
+        self.config, self.loader, self.download, self.earlier = config, loader, download, earlier
         self.suites: list[Suite] = []
         self.described: list[Setup] = []
         self._suites: dict[str, int] = {}
@@ -100,8 +98,8 @@ class _Setups:
 
     def _add(self, point: dict[str, Any], ending: str) -> tuple[int, str]:
         model, data = with_settings(self.config.model, "model", point), data_of(self.config, point)
-        if self.untrained:
-            model, data = as_it_is(model, data, self.config, self.loader)
+        if not self.loader.trains:
+            model, data = as_it_is(model, data, self.config, self.loader, self.earlier)
         index = self._suites.setdefault(repr(data), len(self.suites))
         if index == len(self.suites):
             self.suites.append(self.loader.load(data))

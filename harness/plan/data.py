@@ -9,11 +9,10 @@ from torch import Tensor
 
 from oodcast.datasets import ImageSet
 from oodcast.datasets.imageset import class_key, joined
-from oodcast.datasets.levels import check_one_scale
 from oodcast.datasets.published import COMMON_CORRUPTIONS
 from oodcast.datasets.trees import are_recordings, are_splits
 from oodcast.harness.errors import BadInput, as_bad_input
-from oodcast.harness.plan.sets import overlap_warnings, range_notes, read_sets
+from oodcast.harness.plan.sets import check_scales, overlap_text, overlap_warnings, read_sets, reading_notes
 from oodcast.harness.runtime.nets import shape_of
 from oodcast.harness.spec.ids import meta_key
 from oodcast.harness.spec.plan import ClassSubset, Inherited, SetInfo, Suite, geometry_of
@@ -26,13 +25,15 @@ MAX_VALIDATION = 10_000
 class SuiteLoader:
     """Reads each set once, however many suites use it. It writes nothing: `save` does, once the plan holds."""
 
-    def __init__(self, meta: MetaConfig, cache: Path | None, inherited: Inherited) -> None:
+    def __init__(self, meta: MetaConfig, cache: Path | None, inherited: Inherited, *, trains: bool = True) -> None:
+        self.trains = trains
         self.meta, self.cache, self.inherited = meta, Cache(cache, deferred=True), inherited
         self.sets: dict[str, ImageSet] = {}
         """By fingerprint."""
         self.warnings: list[str] = []
         self.checked: list[str] = []
         """For each net from elsewhere, how it is run and how it does on the source."""
+        self._inherited_samples: set[tuple[str, int | None, int]] = set()
         self._read: dict[tuple[object, ...], list[ImageSet]] = {}
 
     def holdouts(self, data: DataConfig) -> list[str]:
@@ -50,7 +51,13 @@ class SuiteLoader:
         names = [target.name for target in targets]
         if twice := [name for name in names if names.count(name) > 1]:
             raise BadInput(f"data.targets: two targets are named {twice[0]!r}")
-        self.warnings += overlap_warnings(train, validation, targets)
+        if self.trains:
+            self.warnings += overlap_warnings(train, validation, targets)
+        else:
+            shared = [(each, each.shared_with(source)) for each in targets]
+            self.warnings += [
+                overlap_text(count, len(each), each.name, "in the source") for each, count in shared if count
+            ]
         subsets, infos = [self._class_subset(validation, None)], []
         for given in targets:
             with as_bad_input("data.targets"):
@@ -63,7 +70,8 @@ class SuiteLoader:
             index = [subset.mask for subset in subsets].index(mask)
             infos.append(
                 replace(
-                    self._keep(target.only_classes(mask) if mask else target, index), overlap=target.shared_with(train)
+                    self._keep(target.only_classes(mask) if mask else target, index),
+                    overlap=target.shared_with(train) if self.trains else target.shared_with(source),
                 )
             )
         shape = geometry_of(data)
@@ -78,9 +86,12 @@ class SuiteLoader:
             images = images.per_class(data.per_class, data.seed) if data.per_class else images
             return images.split(min(data.validation, MAX_VALIDATION / len(images)), data.seed)
 
-        # In format 1 the split followed the resized pixels.
-        if self.inherited.training_sets and (earlier := split(source))[0].fingerprint in self.inherited.training_sets:
-            return earlier
+        # In format 1 the split followed the resized pixels. A final net must get the same sample as its search.
+        if self.inherited.training_sets:
+            earlier, sample = split(source), (source.fingerprint, data.per_class, data.seed)
+            if sample in self._inherited_samples or earlier[0].fingerprint in self.inherited.training_sets:
+                self._inherited_samples.add(sample)
+                return earlier
         return split(source.in_order_of_identities())
 
     def read(self, key: str, reference: str, data: DataConfig) -> list[ImageSet]:
@@ -93,8 +104,8 @@ class SuiteLoader:
         if known not in self._read:
             with as_bad_input(f"{key} ({reference})"):
                 self._read[known] = read_sets(reference, data.root, shape, self._memo, identify=identify)
-                check_one_scale({each.name: each.ranges for sets in self._read.values() for each in sets})
-            self.warnings += range_notes(self._read[known])
+                check_scales({each.name: each for sets in self._read.values() for each in sets})
+            self.warnings += reading_notes(self._read[known])
         return self._read[known]
 
     def cache_bytes(self) -> int:
@@ -149,7 +160,7 @@ class SuiteLoader:
             raise BadInput("data.corruptions needs data.corrupt, the held-out set to corrupt")
         if not data.severities or not set(data.severities) <= {1, 2, 3, 4, 5}:
             raise BadInput(f"data.severities must be a list of numbers from 1 to 5, not {data.severities}")
-        from oodcast.datasets.corruptions import corrupt  # torchvision is slow to import
+        from oodcast.datasets.corruptions import corrupt  # torchvision is slow to import.
 
         clean = joined(self.read("data.corrupt", data.corrupt, data))
         kinds = [kind for name in data.corruptions for kind in (COMMON_CORRUPTIONS if name == "common" else [name])]

@@ -22,6 +22,7 @@ def missing_images(plan: Plan, run: Run, other: Cache | None = None) -> SuiteLoa
     for trial in {plan.setups[trial.setup].suite: trial for trial in plan.trials}.values():
         suite, data = plan.suite(trial), data_of(plan.config, trial.settings)
         # A net from elsewhere may have brought its own preprocessing and order of classes.
+        suite = replace(suite, pixel_range=suite.pixel_range or data.pixel_range)
         loader.load(replace(data, **geometry_of(suite), mean=plan.setups[trial.setup].mean, classes=suite.classes))
     if changed := [info.name for info in sets if info.fingerprint not in loader.sets]:
         raise BadInput(f"the images of {changed[0]} are no longer those that the sweep ran on")

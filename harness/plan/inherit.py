@@ -5,15 +5,17 @@ and files, and each is paired with the hash that its stored settings get today.
 """
 
 import ast
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from oodcast.estimators.registry import BUILT_IN, split_variants
+from oodcast.estimators.registry import split_variants
 from oodcast.harness.code import digest, is_user_code, source, split_reference, user_files, user_version
 from oodcast.harness.errors import PASSING_ERROR, BadInput
-from oodcast.harness.runtime.nets import code_as_trained
+from oodcast.harness.runtime.nets import code_as_trained, copy_in_run
 from oodcast.harness.spec import ids
 from oodcast.harness.spec.plan import Inherited, Plan, Setup
 from oodcast.harness.status.launches import launches
@@ -21,6 +23,9 @@ from oodcast.harness.store import hdf5
 from oodcast.harness.store.files import Damaged
 from oodcast.harness.store.records import read_config
 from oodcast.harness.store.run import Run, TrialFolder, plan_of, read_plan_file
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 RELEASED_CODE = '"oodcast_code": "637983fee04b4e87"'
 """The code whose results have the version number 1."""
@@ -35,14 +40,22 @@ def current_plan(run: Run) -> Plan:
     plans = [_with_todays_code(run, each) for each in [*_launched_plans(run), plan_of(content)]]
     # A model file that was edited only in its prose was trained twice. The trial that got furthest is taken.
     trials = [*_unplanned_trials(run, plans), *(pair for plan in plans for pair in _trials(plan))]
-    pairs = dict(sorted(trials, key=lambda pair: _progress(TrialFolder(run.path / "trials" / pair[1]))))
+    pairs = dict(sorted(trials, key=lambda pair: _progress(run.trial(pair[1]))))
     for plan in plans:
         pairs |= {ids.search_key(plan, version=1): plan.search} if plan.search else {}
-        pairs |= _estimates(plan) if _scored_by_the_release(run, plan) else {}
-    latest = plans[-1]
-    if not _has_passing_errors(run, latest):
-        for suite, request in zip(latest.suites, latest.requests, strict=True):
-            pairs[ids.request_key(suite, latest.estimators)] = request
+        pairs |= plan.inherited.ids if _scored_by_the_release(run, plan) else {}
+    latest, estimates = plans[-1], _stored_estimates(run, plans[-1])
+    pairs |= _users_estimators(run, latest, estimates)
+    # `score` made its rows part of the request, so a trial that it left out is done under an earlier one.
+    keys = [ids.request_key(suite, latest.estimators) for suite in latest.suites]
+    alike = [plan for plan in plans if [ids.request_key(suite, plan.estimators) for suite in plan.suites] == keys]
+    latest = max(
+        (replace(latest, requests=plan.requests) for plan in reversed(alike)),
+        key=lambda plan: sum(run.is_done(plan, trial) for trial in plan.trials),
+    )
+    # Format 1 stored an error of the machine as a result. Its trials are then checked for estimates to make again.
+    if not any(map(PASSING_ERROR.search, estimates["error"].unique())):
+        pairs |= zip(keys, latest.requests, strict=True)
     sets = sorted({suite.train.fingerprint for plan in plans for suite in plan.suites})
     return replace(latest, inherited=Inherited(ids=pairs, training_sets=sets))
 
@@ -78,14 +91,31 @@ def _unplanned_trials(run: Run, plans: list[Plan]) -> Iterator[tuple[str, str]]:
                 yield key, file.parent.name
 
 
-def _estimates(plan: Plan) -> dict[str, str]:
-    """The meta-sets and the built-in estimators. The code of a user's estimator is not known, so it runs again."""
-    subsets = [subset for suite in plan.suites for subset in suite.class_subsets]
-    pairs = {ids.meta_key(plan.config.meta, each.validation, version=1): each.meta_fingerprint for each in subsets}
-    for info in plan.estimators:
-        base, variants = split_variants(info.reference)
-        if base in BUILT_IN and info.runnable:
-            pairs[ids.estimator_key([base, *variants], 1, info.options, version=1)] = info.version
+def _stored_estimates(run: Run, plan: Plan) -> pd.DataFrame:
+    from oodcast.harness.reduce.collect import collect  # pandas is slow to import.
+
+    return collect(run, plan).table("estimates")
+
+
+def _users_estimators(run: Run, plan: Plan, estimates: pd.DataFrame) -> dict[str, str]:
+    """Score files name the run's copy of each estimator's file. A row that was clipped to 0 or 1 is made again."""
+    clipped = set(estimates["estimator"][estimates["predicted"].isin([0, 1])])
+    wanted = {
+        info.version: info for info in plan.estimators if is_user_code(info.reference) and info.name not in clipped
+    }
+    pairs = {}
+    for trial in estimates.drop_duplicates("estimator")["trial"].unique() if wanted else []:
+        for file in run.trial(trial).all_scores():
+            with suppress(OSError, SyntaxError, Damaged):
+                with hdf5.read(file) as scores:
+                    used = json.loads(scores.attrs["config"])["estimators"]
+                for each in (each for each in used if each["version"] in wanted):
+                    copy, variants = split_variants(copy_in_run(each["reference"], file))
+                    if copy != split_variants(wanted[each["version"]].reference)[0]:
+                        names = [split_reference(copy)[1], *variants]
+                        pairs[ids.estimator_key(names, user_version(copy), each["options"], version=1)] = each[
+                            "version"
+                        ]
     return pairs
 
 
@@ -94,13 +124,6 @@ def _scored_by_the_release(run: Run, plan: Plan) -> bool:
         with suppress(FileNotFoundError, Damaged), hdf5.read(file) as scores:
             return RELEASED_CODE in scores.attrs["versions"]
     return False
-
-
-def _has_passing_errors(run: Run, plan: Plan) -> bool:
-    """Format 1 stored an error of the machine as a result. Its trials are then checked for estimates to make again."""
-    from oodcast.harness.reduce.collect import collect  # pandas is slow to import.
-
-    return any(map(PASSING_ERROR.search, collect(run, plan).table("estimates")["error"].unique()))
 
 
 def _with_todays_code(run: Run, plan: Plan) -> Plan:
@@ -118,7 +141,8 @@ def _todays_code(run: Run, plan: Plan, setup: Setup) -> str:
         with suppress(OSError, SyntaxError):
             if _format_1_version(candidate, name) == setup.code:
                 return user_version(f"{candidate}:{name}")
-    # That hash depends on the version of Python. A finished trial names the copy that it was trained from.
+    # Format 1's hash depends on the version of Python, so it may match no copy.
+    # A finished trial names the copy that it was trained from.
     for folder in (run.trial(trial) for trial in plan.trials if plan.setups[trial.setup].code == setup.code):
         with suppress(OSError, Damaged):
             if (trained := code_as_trained(folder)) != setup.model.name:

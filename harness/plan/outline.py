@@ -30,7 +30,8 @@ def outline(plan: Plan, left: list[Trial], cache_bytes: int) -> list[str]:
             f"{info.name} ({info.images:,}{', partial' * info.partial})" for info in (suite.train, *suite.evaluated)
         ]
         more = f" and {len(sets) - 9} more" if len(sets) > 9 else ""
-        lines.append(f"Data: trains on {sets[0]}; evaluates on {', '.join(sets[1:9]) or 'nothing else'}{more}")
+        role = "trains on" if any(plan.recipe(trial).cycle_steps(1) for trial in plan.trials) else "sets aside"
+        lines.append(f"Data: {role} {sets[0]}; evaluates on {', '.join(sets[1:9]) or 'nothing else'}{more}")
     if classes := plan.suites[0].classes:
         lines.append(
             f"Classes: {', '.join(classes[:12])}" + (f" and {len(classes) - 12:,} more" if len(classes) > 12 else "")

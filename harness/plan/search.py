@@ -68,7 +68,7 @@ def _grid_axis(key: str, axis: Any) -> list[Any]:
 
 
 def _draws(key: str, axis: Any, search: SearchConfig) -> list[Any]:
-    # A stream for each key: more samples or another key leave the earlier draws as they were.
+    # Each key has its own random stream, so more samples or another key leave the earlier draws as they were.
     stream = random.Random(f"{search.sample_seed} {key}")
     positions = [stream.random() for _ in range(search.samples)]
     if isinstance(axis, list) and axis:
@@ -84,7 +84,7 @@ def _between(axis: Any, position: float) -> float:
     if not low < high or (axis.get("log") and low <= 0):
         raise ValueError("low must be less than high, and above 0 on a log scale")
     value = low * (high / low) ** position if axis.get("log") else low + (high - low) * position
-    # Six digits, so that an id does not hang on the last bit of this machine's pow.
+    # Values are rounded to six digits, so that an id does not depend on the last bit of this machine's pow.
     return round(value) if isinstance(low + high, int) and high - low > 1 else float(f"{value:.6g}")
 
 

@@ -1,11 +1,14 @@
 """Reading a set of images, and what its user should be told of it. Sweeps and `estimate` share this."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from torch import Tensor
+
 from oodcast.datasets import ImageSet, Shape, load
 from oodcast.datasets.arrays import from_dataset
+from oodcast.datasets.levels import check_one_scale
 from oodcast.datasets.loading import Memo, marked, no_memo, split_marker
 from oodcast.harness.code import is_user_code, load_user_object, split_reference
 
@@ -24,8 +27,17 @@ def read_sets(
     return [marked(replace(images, name=split_reference(rest)[1]), marker).shuffled()]
 
 
-def range_notes(sets: Iterable[ImageSet]) -> list[str]:
-    return [
+def check_scales(sets: dict[str, ImageSet]) -> None:
+    for name, each in sets.items():
+        if isinstance(each.images, Tensor) and each.images.max() == 1:
+            raise ValueError(f"the 8-bit pixels of {name} are all 0 or 1, which is black: multiply them by 255")
+    check_one_scale({name: each.ranges for name, each in sets.items()})
+
+
+def reading_notes(sets: Sequence[ImageSet]) -> list[str]:
+    """Where a set could also have been read in another way."""
+    pooling = [each.note for each in sets if each.note and not each.classes]
+    return pooling + [
         f"{each.name} is read as {int(white).bit_length()}-bit, with white at {white:g}, since its pixels go no higher"
         for each in sets
         for kind, (_, white) in each.ranges.items()

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -12,8 +13,10 @@ from oodcast.harness.errors import BadInput, as_bad_input
 from oodcast.harness.plan.paths import absolute_model
 from oodcast.harness.runtime import nets
 from oodcast.harness.spec.model import ModelSpec, Preprocessing
-from oodcast.harness.spec.plan import Setup, Suite
+from oodcast.harness.spec.plan import Plan, Setup, Suite, Trial
 from oodcast.harness.spec.settings import DataConfig, ModelConfig, check_normalisation
+from oodcast.harness.store.run import Run
+from oodcast.harness.store.scores import Stored
 from oodcast.models import Classifier, is_variance_preserving
 from oodcast.models.outputs import run_net
 from oodcast.models.preserving import is_complete
@@ -37,7 +40,7 @@ def describe_setup(
         mean, std = _normalisation(data, train, own if model.pretrained or model.checkpoint else {})
         with torch.no_grad():
             inputs = Classifier(net, mean, std).eval().normalise(train.images[torch.tensor([0, 0])])
-            _, logits, adapted = run_net(net, inputs, len(suite.classes))
+            _, logits, adapted, _ = run_net(net, inputs, len(suite.classes))
         if logits.shape != (2, len(suite.classes)):
             raise ValueError(
                 f"it gives logits of shape {tuple(logits.shape)} for 2 images of {len(suite.classes)} classes"
@@ -58,6 +61,21 @@ def describe_setup(
     )
 
 
+def check_logits_were_read_rightly(run: Run, plan: Plan, trials: list[Trial], *, run_nets: bool) -> None:
+    """Format 1 stored wrong logits for some users' nets. New estimates must not be built on them."""
+    for index, trial in {trial.setup: trial for trial in trials}.items():
+        setup, folder = plan.setups[index], run.trial(trial)
+        if setup.adapted or not (is_user_code(setup.model.name) and trial.id in plan.inherited.ids.values()):
+            continue
+        stored = Stored.read(folder)
+        arrays = [stored.array(name) for name in stored.places if name.startswith("logits/")][:1]
+        misread = any(each.min() >= 0 and np.allclose(each.sum(1), 1, atol=1e-3) for each in arrays)
+        if run_nets and folder.weights.exists():
+            misread = misread or _changes_timms_forward(nets.load(nets.trained_spec(folder)).net)
+        if misread:
+            raise BadInput(f"an earlier release misread the logits of {setup.label}: `oodcast run` trains it again")
+
+
 def _without_place(name: str) -> str:
     """A model in a folder or a file counts by the hash of its files."""
     return name.partition(":")[0] if local_files(name) else name
@@ -76,5 +94,5 @@ def _normalisation(
         mean, std = train.channel_statistics()
     mean, std = data.mean or mean, data.std or std
     check_normalisation(mean, std, data.channels, "data.mean and data.std")
-    # Rounded, because they are part of the trial's id.
+    # They are rounded, because they are part of the trial's id.
     return [round(value, 4) for value in mean], [max(round(value, 4), 1e-4) for value in std]

@@ -29,7 +29,7 @@ def _why_undefined(train: Array, test: Array) -> str:
 
 
 def _pearson(train: Array, test: Array) -> float:
-    # Scaled first, since the loss of a trial that nearly diverged can be too large to square.
+    # The losses are scaled first, since the loss of a trial that nearly diverged can be too large to square.
     return float(np.corrcoef(train / np.abs(train).max(), test / np.abs(test).max())[0, 1])
 
 

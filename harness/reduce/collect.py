@@ -16,7 +16,8 @@ from oodcast.harness.store.results import frame_of_table, read_frames
 from oodcast.harness.store.run import SCORES_FILE, Run
 
 KINDS: dict[str, Any] = {"summary": Summary, "evaluations": Evaluation, "estimates": Estimate, "intervals": Interval}
-BATCH = 2000  # files whose tables are held apart at one time
+BATCH = 2000
+"""The tables of this many files are joined at a time, which bounds the memory."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def collect(run: Run, plan: Plan) -> Collected:
         tables: dict[str, dict[int, hdf5.Table]] = {kind: {} for kind in KINDS}
         for row, trial, name, _ in fresh[start : start + BATCH]:
             try:
-                with hdf5.read(run.path / "trials" / trial / name) as file:
+                with hdf5.read(run.trial(trial).path / name) as file:
                     kinds = [*_kinds_in(name), *(["intervals"] if "intervals" in file else [])]
                     found = {kind: hdf5.with_columns_of(KINDS[kind], file[kind][()]) for kind in kinds}
             except Damaged as damage:

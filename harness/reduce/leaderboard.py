@@ -15,7 +15,8 @@ COLUMNS = (
 DIVERGED, AT_CHANCE, NOT_FINITE = "diverged", "the model is at chance level", "the logits are not finite"
 NO_LABELS, NOT_COMPUTED = "the target has no labels", "not computed"
 DRAWS = 1000
-BLOCK = 50  # draws whose weights are held at one time
+BLOCK = 50
+"""The weights of this many draws are held in memory at a time."""
 
 
 def bootstrap_means(values: pd.DataFrame) -> NDArray[np.float64]:
@@ -27,7 +28,7 @@ def bootstrap_means(values: pd.DataFrame) -> NDArray[np.float64]:
     """
     trial, target = (pd.factorize(values.index.get_level_values(level), sort=True)[0] for level in (0, 1))
     trials, targets = trial.max() + 1, target.max() + 1
-    # Sums and counts side by side: trials x (targets x 2 columns).
+    # The matrix has a row for each trial, and for each target the sums and then the counts.
     stacked = np.hstack([values.fillna(0), values.notna()])
     width = stacked.shape[1]
     places = np.repeat(trial, width), (target[:, None] * width + np.arange(width)).ravel()
@@ -65,7 +66,7 @@ def ranked_estimates(tables: Results) -> tuple[pd.DataFrame, list[str]]:
 
 def mean_spearman(predicted: pd.DataFrame, true: pd.Series, within: str) -> pd.Series:
     """For each column, the mean rank correlation with the truth within groups of 3 or more cells."""
-    truth = predicted.mul(0).add(true.astype(float), axis=0)  # with each column's gaps
+    truth = predicted.mul(0).add(true.astype(float), axis=0)  # Each column keeps its own gaps.
     ranks = (each.groupby(level=within).rank() for each in (predicted, truth))
     x, y = (each - each.groupby(level=within).transform("mean") for each in ranks)
     xy, xx, yy = ((a * b).groupby(level=within).sum(min_count=3) for a, b in ((x, y), (x, x), (y, y)))

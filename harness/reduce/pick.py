@@ -26,7 +26,7 @@ def pick(
     as `"model=vp_mlp"`, and an estimator or the oracle picks for one `target`.
     """
     folder = Run(Path(run).expanduser().resolve())
-    return folder.path / "trials" / str(choose(folder, rule, target, only)[0]["trial"])
+    return folder.trial(str(choose(folder, rule, target, only)[0]["trial"])).path
 
 
 def choose(run: Run, name: str | None, target: str | None, only: Sequence[str]) -> tuple[pd.Series, list[str]]:

@@ -44,6 +44,7 @@ def with_statistics(tables: Results) -> Results:
 
 def read_tables(run: Run, plan: Plan) -> tuple[Results, Status, Collected]:
     """The tables from which the statistics follow."""
+    run.check_links()
     status = read_status(run, plan)
     collected = collect(run, plan)
     tables = make_tables(run, plan, collected, status)

@@ -33,7 +33,7 @@ def make_tables(run: Run, plan: Plan, collected: Collected, status: Status) -> R
 
         stored += sweep_estimates(run, plan, cells[~cells["trial"].isin(collected.damaged)])
     facts = ["labelled", "synthetic", "masked", "partial", "overlap"]
-    # Under today's hashes, so that a run which began in format 1 merges with a new one.
+    # Versions are given as today's hashes, so that a run which began in format 1 merges with a new one.
     today = {stored_as: key for key, stored_as in plan.inherited.ids.items()}
     estimators = [
         (info.name, info.family, info.reduced, today.get(info.version, info.version), info.extra)

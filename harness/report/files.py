@@ -14,22 +14,29 @@ from oodcast.harness.report.figures import figures
 from oodcast.harness.report.page import render_page
 from oodcast.harness.report.text import as_csv, as_latex, as_markdown
 from oodcast.harness.report.views import VIEWS
+from oodcast.harness.store import hdf5
 from oodcast.harness.store.files import Damaged
-from oodcast.harness.store.results import Results, load_results, save_results
+from oodcast.harness.store.results import Results, load_results, read_frames, save_results
 from oodcast.harness.store.run import Run
 from oodcast.harness.store.written import WrittenFiles
 
 CSV_TABLES = ("trials", "evaluations", "alignment", "estimates", "leaderboard", "targets", "selection")
 CSV_IF_ANY = ("severity", "final", "signal", "shift", "warnings")
+DRAWING_SECONDS = 120
+ENDINGS = {".html": b"</script>\n</body>\n</html>", ".pdf": b"%%EOF"}
+
+
+def _view_files(tables: Results) -> Iterator[tuple[str, bytes]]:
+    for name, make in VIEWS.items():
+        if (view := make(tables)).rows:
+            yield f"tables/{name}.md", as_markdown(view).encode()
+            yield f"tables/{name}.tex", as_latex(view).encode()
 
 
 def report_files(tables: Results, *, pdf: bool) -> Iterator[tuple[str, bytes]]:
     for name in (*CSV_TABLES, *(name for name in CSV_IF_ANY if len(tables[name]))):
         yield f"tables/{name}.csv", as_csv(tables[name])
-    for name, make in VIEWS.items():
-        if (view := make(tables)).rows:
-            yield f"tables/{name}.md", as_markdown(view).encode()
-            yield f"tables/{name}.tex", as_latex(view).encode()
+    yield from _view_files(tables)
     yield "report.html", render_page(tables).encode()
     for figure in figures(tables) if pdf else []:
         yield f"figures/{figure.name}.pdf", vl_convert.vegalite_to_pdf(figure.spec, allowed_base_urls=[])
@@ -42,7 +49,16 @@ def write_report(folder: Path, tables: Results, read: dict[str, pd.DataFrame], *
     """
     written = WrittenFiles(folder)
     if not written.record.exists():
-        written.note(_files_of_format_1(Run(folder)))
+        written.note(_files_of_format_1(Run(folder), tables))
+    try:
+        with suppress(FileNotFoundError), hdf5.read(Run(folder).results):
+            pass
+    except Damaged as damage:
+        damage.set_aside()
+        print(
+            f"Warning: {damage.path} is not as oodcast wrote it, and is kept with .damaged after its name",
+            file=sys.stderr,
+        )
     save_results(Run(folder).results, tables, read)
     pdf = pdf or any(name.startswith("figures/") and (folder / name).exists() for name in written.names())
     names = {name: written.write(name, content) for name, content in report_files(tables, pdf=pdf)}
@@ -55,18 +71,44 @@ def write_report(folder: Path, tables: Results, read: dict[str, pd.DataFrame], *
     return folder / names["report.html"]
 
 
-def _files_of_format_1(run: Run) -> list[tuple[str, bytes]]:
-    """Format 1 kept no record of the files that it wrote, but they follow from its `results.h5`."""
-    names = ["report.html", *(f"tables/{name}.csv" for name in CSV_TABLES)]
-    with suppress(BadInput, Damaged):
-        names += dict(report_files(load_results(run.results), pdf=(run.path / "figures").exists()))
-    return [(name, (run.path / name).read_bytes()) for name in names if (run.path / name).is_file()]
+def _files_of_format_1(run: Run, current: Results) -> list[tuple[str, bytes]]:
+    """Format 1 kept no record of the files that it wrote. An unedited table is the one that its `results.h5` gives.
+
+    A page or a figure depends on the versions of libraries. It counts as unedited if it is as old as the tables, and
+    so does a table if `results.h5` is gone.
+    """
+    try:
+        tables = load_results(run.results)
+        with hdf5.read(run.results) as file:
+            expected = {f"tables/{name}.csv": as_csv(frame) for name, frame in read_frames(file["tables"]).items()}
+        expected |= _view_files(tables)
+    except BadInput, Damaged:
+        tables, expected = current, {}
+    csv_files = [f"tables/{name}.csv" for name in (*CSV_TABLES, *CSV_IF_ANY) if name in CSV_TABLES or len(tables[name])]
+    names = [
+        *csv_files,
+        *dict(_view_files(tables)),
+        "report.html",
+        *(f"figures/{each.name}.pdf" for each in figures(tables)),
+    ]
+    times = {name: (run.path / name).stat().st_mtime for name in names if (run.path / name).is_file()}
+    latest = min((times[name] for name in csv_files if name in times), default=0) + DRAWING_SECONDS
+    ours = []
+    for name, time in times.items():
+        content = (run.path / name).read_bytes()
+        if name in expected:
+            unedited = content == expected[name]
+        else:
+            unedited = time <= latest and content.endswith(ENDINGS.get(Path(name).suffix, b"\n"))
+        if unedited:
+            ours.append((name, content))
+    return ours
 
 
 def reduce_run(run: Run, *, pdf: bool = False) -> tuple[Reduced, Path]:
     try:
         reduced = read_run(run)
-    except Damaged as damage:  # It is in an array, which `collect` does not read.
+    except Damaged as damage:  # The damage is in a file's arrays. `collect` reads its tables alone.
         damage.set_aside()
         raise
     for each in reduced.damaged:

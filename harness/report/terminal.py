@@ -26,7 +26,8 @@ def show(view: View) -> None:
         table.add_column(Text(name), justify="left" if index < view.labels else "right", no_wrap=True)
     for row in view.rows:
         table.add_row(*map(Text, row))
-    console = Console(width=10_000, markup=False, highlight=False, emoji=False)  # A cut number is a wrong one.
+    # The console is wide enough that Rich never truncates a number.
+    console = Console(width=10_000, markup=False, highlight=False, emoji=False)
     console.print(f"\n{view.title}", style="bold")
     console.print(table)
     console.print("\n".join(view.notes), style="dim")

@@ -44,7 +44,7 @@ def overlap_note(tables: Results) -> list[str]:
     shares = tables.evaluations.groupby("target", sort=False)["overlap"].max()
     names = ", ".join(f"{name} ({share:.1%})" for name, share in shares.items() if share)
     return (
-        [f"Some of these targets' images were also trained on, which inflates their accuracy: {names}."]
+        [f"Some of these targets' images are also in the source, which inflates their accuracy: {names}."]
         if names
         else []
     )

@@ -41,7 +41,7 @@ class Publisher:
         earlier = list(self.run.path.glob(f"wandb/offline-run-*-{identity}")) if self.offline else []
         for folder in earlier:
             shutil.rmtree(folder)
-        # The results go, and nothing of this machine or of the folder in which the command runs.
+        # Only the results are sent, and nothing about this machine or the folder in which the command runs.
         quiet = {"silent": True, "console": "off", "disable_git": True, "disable_code": True, "host": "oodcast"}
         private = dict.fromkeys(["x_disable_stats", "x_disable_meta", "x_disable_machine_info"], True)
         settings = wandb.Settings(**quiet, **private, x_save_requirements=False)  # type: ignore[arg-type]
@@ -61,12 +61,12 @@ class Publisher:
             yield opened
 
     def send_trial(self, trial: str, config: dict[str, Any], summary: dict[str, Any]) -> None:
-        folder = self.run.path / "trials" / trial
+        folder = self.run.trial(trial).path
         with hdf5.read(next(iter([*folder.glob("train.h5"), *folder.glob("pruned-*.h5")]))) as file:
             curve = file["loss_curve"][()]
         with self.open_run(trial, f"{config['model']} {trial[:8]}", "trial", config) as opened:
             for epoch in np.unique(np.linspace(1, len(curve), min(len(curve), MOST_POINTS)).round().astype(int)):
-                if epoch >= opened.step:  # A resumed run has the earlier ones.
+                if epoch >= opened.step:  # A resumed run already has the earlier epochs.
                     opened.log({"running_loss": float(curve[epoch - 1])}, step=int(epoch), commit=True)
             opened.summary.update(summary)
 

@@ -17,6 +17,8 @@ from oodcast.harness.store.run import TrialFolder
 from oodcast.models import Classifier, publishers
 from oodcast.models.checkpoints import Checkpoint, read_checkpoint
 from oodcast.models.exported import Exported
+from oodcast.models.formats import NPZ_WAY
+from oodcast.models.outputs import ambiguity, run_net
 from oodcast.models.weights import OtherNet, Weights, find_weights
 
 type Spelling = Callable[[str], str]
@@ -38,15 +40,17 @@ class Brought:
     """The names that its files give, which may be placeholders."""
     assumed: frozenset[str] = frozenset()
     """The settings that are the architecture's defaults, and need not be those of these weights."""
-    is_trial: bool = False
     weights: str = ""
     entry: str = ""
     other_entries: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    trial: TrialFolder | None = None
 
 
 def bring(config: ModelConfig, stated: dict[str, Any], spell: Spelling, device: torch.device = nets.CPU) -> Brought:
     """`stated` has what the user gave of `INPUT` and `classes`. That wins over the checkpoint and the architecture."""
-    config, trial = _located(config)
+    base, (config, trial) = config.name, _located(config)
     if trial:
         return _trial(config, trial, stated, spell, device)
     checkpoint = None
@@ -57,6 +61,12 @@ def bring(config: ModelConfig, stated: dict[str, Any], spell: Spelling, device: 
     with as_bad_input(f"{spell('model')} {short_name(config.name)}"):
         if not is_user_code(config.name):
             config = replace(config, name=publishers.full_name(config.name))
+        if base and base != config.name and config.name.startswith(publishers.TRANSFORMERS):
+            # A folder of checkpoints may lack the processor of the model from which they were trained.
+            usual = publishers.published(publishers.full_name(base)) | publishers.published(config.name)
+            stated = {
+                key: usual[key] for key in ("mean", "std", *([] if "size" in stated else GEOMETRY)) if key in usual
+            } | stated
         if checkpoint and "val_crop_size" in checkpoint.settings and ":" not in config.name:
             config = replace(config, name=_torchvisions(config.name) or config.name)
         try:
@@ -75,11 +85,9 @@ def bring_module(net: nn.Module, stated: dict[str, Any], spell: Spelling) -> Bro
 
     def make(channels: int) -> Brought:
         given = _preprocessing(stated, usual, channels, spell)
-        model = Classifier(net, given.mean, given.std).to(device)
+        model = Classifier(net, given.mean, given.std, classes=stated.get("classes", ())).to(device)
         assumed = frozenset({"size", "mean"} - stated.keys())
-        return Brought(
-            model=model, input=given, outputs=_width(model, given), classes=stated.get("classes"), assumed=assumed
-        )
+        return _probed(model, given, classes=stated.get("classes"), assumed=assumed)
 
     with as_bad_input("model"):
         return _with_any_channels(make, stated)
@@ -104,17 +112,29 @@ def _trial(
         spec = nets.trained_spec(trial)
         if config.name and short_name(config.name) != short_name(spec.model.name):
             raise ValueError(f"this trial's model is {short_name(spec.model.name)}, and not {short_name(config.name)}")
-        for name, value in stated.items():
-            own = spec.classes if name == "classes" else getattr(spec.input, name)
-            if value != own and name != "pixel_range":
-                raise ValueError(f"the trial's own {name} is {own}: leave out {spell(name)}")
+        check_as_trained(stated, spec.input, spec.classes, spell)
         given = replace(spec.input, pixel_range=stated.get("pixel_range", spec.input.pixel_range))
         weights = config.checkpoint or str(trial.weights)
         # The user's name for a model file is kept, since the trial's copy of it may go with its run.
         model = replace(spec.model, name=config.name or spec.model.name, checkpoint=weights)
         loaded = nets.load(replace(spec, model=replace(spec.model, checkpoint=weights), weights=""), device)
     facts: dict[str, Any] = {"classes": spec.classes, "outputs": len(spec.classes), "weights": weights}
-    return Brought(model=loaded, input=given, config=model, is_trial=True, **facts)
+    return Brought(model=loaded, input=given, config=model, trial=trial, **facts)
+
+
+def check_as_trained(stated: dict[str, Any], given: Preprocessing, classes: list[str], spell: Spelling) -> None:
+    for name, value in stated.items():
+        own = classes if name == "classes" else getattr(given, name)
+        if value != own and name != "pixel_range":
+            raise BadInput(f"the trial's own {name} is {own}: leave out {spell(name)}")
+
+
+def _stored_options(name: str, checkpoint: Checkpoint) -> dict[str, Any]:
+    """The arguments with which the training script built the net."""
+    if is_user_code(name):
+        accepted = nets.parameters_of(name)
+        return {key: value for key, value in checkpoint.hyper_parameters.items() if key in accepted}
+    return publishers.timm_options(checkpoint.settings) if ":" not in name else {}
 
 
 def _architecture_named_in(checkpoint: Checkpoint, spell: Spelling) -> str:
@@ -134,29 +154,32 @@ def _torchvisions(name: str) -> str | None:
 def _from_files(
     config: ModelConfig, checkpoint: Checkpoint | None, stated: dict[str, Any], spell: Spelling, device: torch.device
 ) -> Brought:
-    config = replace(config, pretrained=not checkpoint)
+    stored = _stored_options(config.name, checkpoint) if checkpoint else {}
+    config = replace(config, pretrained=not checkpoint, options=stored | config.options)
     usual = {} if is_user_code(config.name) else publishers.published(config.name)
     noted = publishers.recorded(checkpoint.settings) if checkpoint else {}
     if config.name.startswith(publishers.EXPORTED):
-        _, channels, _, size = Exported(publishers.local_files(config.name)[0]).shape
+        _, channels, height, width = Exported(publishers.local_files(config.name)[0]).shape
         stated = stated | ({"channels": channels} if channels else {})
-        usual = {"size": size}
+        usual = {"size": (height, width) if height and width else None}
     elif not (checkpoint or usual or is_user_code(config.name)):
         nets.architecture(config, 2, Preprocessing(size=32, mean=[0], std=[1]))  # Its error says what is wrong.
 
     def make(channels: int) -> Brought:
         given, own, count = _preprocessing(stated, usual | noted, channels, spell), config, usual.get("outputs")
-        weights = Weights("", {}, [])
+        weights = Weights("", {}, [], [])
         if checkpoint:
             count, weights = _class_count(config, given, checkpoint)
         if count == 1 and not config.name.startswith(publishers.TRANSFORMERS):
             own = replace(config, options=config.options | {"num_classes": 1})
-        numbers = [str(number) for number in range(max(2, count) if count else 0)]
+        numbers = [str(number) for number in range(max(2, count) if count else len(stated.get("classes", ())))]
         model = nets.load(ModelSpec(model=own, input=given, classes=numbers), device)
-        return Brought(
-            model=model,
-            input=given,
-            outputs=_width(model, given),
+        unused = ", ".join(weights.unused[:6])
+        doubt = f"the checkpoint has tensors that this net does not use ({unused}), so the saved model may differ"
+        return _probed(
+            model,
+            given,
+            doubts=[doubt] if unused and not config.checkpoint_entry else [],
             config=own,
             classes=stated.get("classes"),
             likely_classes=noted.get("classes") if checkpoint else usual.get("classes"),
@@ -195,6 +218,10 @@ def _preprocessing(stated: dict[str, Any], known: dict[str, Any], channels: int,
             f"the size and normalisation that this model was trained with are not known: give {', '.join(absent)}. "
             "For ToTensor() alone, the mean is 0 and the std is 1"
         )
+    if isinstance(sides := found["size"], list | tuple):
+        if len(set(sides)) > 1:
+            raise ValueError(f"it takes images of {sides[0]} x {sides[1]}, and oodcast makes square ones. {NPZ_WAY}")
+        found["size"] = sides[0]
     check_normalisation(found["mean"], found["std"], channels, f"{spell('mean')} and {spell('std')}")
     found.update(channels=channels, mean=list(found["mean"]), std=list(found["std"]))
     return Preprocessing(**found)
@@ -211,9 +238,10 @@ def _class_count(config: ModelConfig, given: Preprocessing, checkpoint: Checkpoi
 
 
 @torch.no_grad()
-def _width(model: Classifier, given: Preprocessing) -> int:
+def _probed(model: Classifier, given: Preprocessing, **facts: Any) -> Brought:
     blank = torch.zeros(2, given.channels, given.size, given.size, dtype=torch.uint8, device=model.gain.device)
     try:
-        return int(model(blank).shape[1])
+        found = run_net(model.net, model.normalise(blank), len(model.classes))
     except (RuntimeError, AssertionError) as error:
         raise ValueError(f"it cannot take images of {given.size} x {given.size} ({describe(error)})") from error
+    return Brought(model=model, input=given, outputs=found.logits.shape[1], warnings=ambiguity(found.choices), **facts)

@@ -34,8 +34,8 @@ def forward(model: Classifier, images: Images, ranks: Ranks, *, features: bool) 
     span = batch * math.ceil(len(images) / batch / ranks.size)
 
     def run(first: int) -> list[Tensor]:
-        # Filled in place. Small results kept between large batches would fragment the heap, which then grows
-        # with the set.
+        # The outputs are filled in place. Small results kept between large batches would fragment the heap,
+        # which would then grow with the set.
         last, whole = min(first + span, len(images)), list[Tensor]()
         for start in range(first, last, batch):
             pixels = images[start : start + batch].to(ranks.device)

@@ -58,6 +58,11 @@ def shape_of(given: Preprocessing | DataConfig) -> Shape:
     return Shape(**geometry)
 
 
+def parameters_of(reference: str) -> list[str]:
+    # Type hints stay text, since they may name things that are imported only under TYPE_CHECKING.
+    return list(inspect.signature(load_user_object(reference), annotation_format=Format.STRING).parameters)
+
+
 def architecture(model: ModelConfig, classes: int | None, given: Preprocessing) -> nn.Module:
     """Only a user's file and an exported program can do without the number of `classes`."""
     facts: dict[str, Any] = {"num_classes": classes, "in_chans": given.channels, "input_size": given.size}
@@ -66,8 +71,7 @@ def architecture(model: ModelConfig, classes: int | None, given: Preprocessing) 
     make = load_user_object(model.name)
     if isinstance(make, nn.Module):
         raise ValueError("it is a net, where a class or a function that makes one is needed")
-    # Type hints stay text, since they may name things that are imported only under TYPE_CHECKING.
-    accepted = inspect.signature(make, annotation_format=Format.STRING).parameters
+    accepted = parameters_of(model.name)
     net = make(**{name: value for name, value in facts.items() if value and name in accepted} | model.options)
     if not isinstance(net, nn.Module):
         raise ValueError(f"it gives a {type(net).__name__}, not a torch.nn.Module")
@@ -103,10 +107,14 @@ def trained_spec(folder: TrialFolder) -> ModelSpec:
 
 
 def code_as_trained(folder: TrialFolder) -> str:
-    """The model's name. For a user's file it is the run's own copy, wherever the run has been moved since."""
-    name = read_config(folder.training).model.name
-    if is_user_code(name) and (inside := re.search(rf"code/{HASH}/user/.*", name)):
-        moved = str(folder.training.resolve().parents[2] / inside[0])
+    """The model's name. For a user's file it is the run's own copy."""
+    return copy_in_run(read_config(folder.training).model.name, folder.training)
+
+
+def copy_in_run(reference: str, trial_file: Path) -> str:
+    """A `FILE.py:NAME` in a run's copy of the code, wherever the run of this file has been moved since."""
+    if is_user_code(reference) and (inside := re.search(rf"code/{HASH}/user/.*", reference)):
+        moved = str(trial_file.resolve().parents[2] / inside[0])
         if split_reference(moved)[0].exists():
             return moved
-    return name
+    return reference

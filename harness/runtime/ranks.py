@@ -102,7 +102,7 @@ def _global_batch_norm(
 ) -> Tensor:
     axes, shape = [0, *range(2, x.ndim)], [-1] + [1] * (x.ndim - 2)
     wide = x.to(torch.promote_types(x.dtype, torch.float32))
-    # Local moments, joined in float64, where the difference of squares below loses nothing.
+    # The ranks' moments are joined in float64, where the difference of squares below loses nothing.
     local_var, local_mean = (part.double() for part in torch.var_mean(wide, axes, correction=0))
     moments = torch.stack([torch.ones_like(local_mean), local_mean, local_var + local_mean.square()])
     count, total, squares = _Sum.apply(moments * (x.numel() // x.shape[1]))

@@ -158,7 +158,7 @@ def check_brought(
     orders = orders_of(brought, source.classes, spell)
     check, given = check_source(orders, source.classes, source.labels, logits.argmax(1), spell), brought.input
     # A trial's preprocessing is certain, so one that is near chance is simply weak.
-    refused = check.near_chance and not (allow_weak or brought.is_trial)
+    refused = check.near_chance and not (allow_weak or brought.trial)
     better = _better_input(brought, source, check, spell) if refused or (brought.assumed and not allow_weak) else ""
     used = f"{given.size} x {given.size} pixels, the mean {given.mean} and the std {given.std}"
     options = f"{spell('size')}, {spell('mean')} and {spell('std')}"

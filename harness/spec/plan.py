@@ -19,7 +19,7 @@ class SetInfo:
     synthetic: bool = False
     partial: bool = False
     overlap: int = 0
-    """How many of its images are also in the training set."""
+    """How many of its images are also in the training set, or in the source if nothing is trained."""
     class_subset: int = 0
     """For a target, a position in its suite's `class_subsets`."""
 

@@ -18,7 +18,7 @@ import psutil
 from oodcast.harness.code import digest
 from oodcast.harness.spec.plan import Plan, Trial
 from oodcast.harness.spec.settings import ClusterConfig
-from oodcast.harness.store.files import read_json, write_bytes, write_json
+from oodcast.harness.store.files import draft_of, read_json, write_bytes, write_json
 from oodcast.harness.store.run import Run, load_plan, save_plan
 
 HEARTBEAT_SECONDS = 120
@@ -155,7 +155,7 @@ def cause_kind(cause: str) -> str:
 
 def launches(run: Run) -> list[Launch]:
     """Oldest first."""
-    numbered = [path for path in run.path.glob("launches/*") if path.name.isdecimal()]
+    numbered = [file.parent for file in run.path.glob("launches/*/claim.json") if file.parent.name.isdecimal()]
     return [Launch(path) for path in sorted(numbered, key=lambda path: int(path.name))]
 
 
@@ -167,8 +167,10 @@ def claim(
     Renaming a folder onto one that has files fails, on NFS too.
     """
     token = uuid.uuid4().hex[:8]
-    draft = run.path / "launches" / f".{token}.partial"
-    launch = Launch(draft.with_name(str(int(after[-1].path.name) + 1 if after else 1)))
+    number = int(after[-1].path.name) + 1 if after else 1
+    while (path := run.path / "launches" / str(number)).exists() and not (path / "claim.json").exists():
+        number += 1  # Something other than a launch has this name.
+    launch, draft = Launch(path), draft_of(path)
     record = Claim(
         cluster=cluster,
         job_name=f"{re.sub(r'[^A-Za-z0-9_.-]', '_', cluster.name)}-{token}",

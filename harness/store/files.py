@@ -17,11 +17,16 @@ FORMAT = 2
 """The version of everything in a run folder. docs/storage.md describes it."""
 
 
+def draft_of(path: Path) -> Path:
+    """A unique name beside `path`, under which to write it."""
+    return path.with_name(f".{uuid.uuid4().hex}.partial")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file under a unique name, which takes the place of `path` once it is safely on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = draft_of(path)
     try:
         with partial.open("w+b") as file:
             yield file
@@ -68,6 +73,10 @@ class Damaged(Exception):
         """Rename the file, so that its work counts as not done. A read-only run stays as it is."""
         if os.access(self.path.parent, os.W_OK) and self.path.exists():
             self.path.replace(self.path.with_name(f"{self.path.name}.damaged"))
+            if self.path.name.startswith("scores-"):
+                # Later score files hold only additions. Under new names they keep them, and do not mark the trial done.
+                for other in list(self.path.parent.glob(f"scores-{'[0-9a-f]' * 16}.h5")):
+                    other.rename(other.with_name(f"scores-{uuid.uuid4().hex[:16]}.h5"))
 
 
 @contextmanager

@@ -1,11 +1,13 @@
-"""Reading a plan of format 1. `plan.inherit` matches its stored work to today's ids."""
+"""Reading a plan of format 1. `plan.inherit` matches its trials to today's ids."""
 
 from dataclasses import replace
 from typing import Any
 
 import msgspec
 
-from oodcast.harness.spec.plan import Plan, data_label
+from oodcast.harness.code import is_user_code
+from oodcast.harness.spec.ids import estimator_key, meta_key
+from oodcast.harness.spec.plan import Inherited, Plan, data_label
 
 
 def convert(content: dict[str, Any]) -> Plan:
@@ -19,4 +21,9 @@ def convert(content: dict[str, Any]) -> Plan:
         replace(setup, bracket=setup.label, label=setup.label + data_label(plan.config, settings.get(index, {})))
         for index, setup in enumerate(plan.setups)
     ]
-    return replace(plan, setups=setups)
+    subsets = [subset for suite in plan.suites for subset in suite.class_subsets]
+    ids = {meta_key(plan.config.meta, each.validation, version=1): each.meta_fingerprint for each in subsets}
+    for info in plan.estimators:
+        if info.runnable and not is_user_code(info.reference):
+            ids[estimator_key(info.reference.split("+"), 1, info.options, version=1)] = info.version
+    return replace(plan, setups=setups, inherited=Inherited(ids=ids))

@@ -93,8 +93,8 @@ class Run:
     def report(self) -> Path:
         return self.path / "report.html"
 
-    def trial(self, trial: Trial) -> TrialFolder:
-        return TrialFolder(self.path / "trials" / trial.id)
+    def trial(self, trial: Trial | str) -> TrialFolder:
+        return TrialFolder(self.path / "trials" / (trial if isinstance(trial, str) else trial.id))
 
     def cache(self, store: StoreConfig) -> Path:
         return Path(store.cache) if store.cache else self.path / "cache"
@@ -110,6 +110,14 @@ class Run:
     def check_is_run(self) -> None:
         if not self.plan_file.is_file():
             raise BadInput(f"{self.path} is not a run folder: it has no plan.json")
+
+    def check_links(self) -> None:
+        """A folder that `score --out` made links to the files of the original run."""
+        if broken := next((link for link in self.path.glob("labels/*.h5") if not link.exists()), None):
+            raise BadInput(
+                f"{self.path} links to the run {broken.readlink().parents[1]}, which has moved or gone. "
+                f"To mend the links, repeat `oodcast score` on its new place, with --out {self.path}"
+            )
 
     def cluster(self) -> ClusterConfig:
         """The settings with which the sweep was last run, which later scoring takes over."""
@@ -136,7 +144,7 @@ class Run:
             raise BadInput(f"--out: {self.path} is not a run folder, and a run would write over its {taken[0]}")
 
     def is_done(self, plan: Plan, trial: Trial) -> bool:
-        # Plain strings, because `status` asks this of every trial and pathlib takes longer than the disk.
+        # The paths are plain strings, since `status` asks this of every trial and pathlib is slower than the disk.
         folder = f"{self.path}/trials/{trial.id}"
         if os.access(f"{folder}/train.h5", os.F_OK):
             return os.access(f"{folder}/scores-{plan.request(trial)}.h5", os.F_OK)

@@ -63,7 +63,7 @@ class Batches:
         if recipe.crop_area:
             images = resized_crop(images, draws().to(device), recipe.crop_area)
         if recipe.randaugment_ops:
-            from oodcast.datasets.randaugment import rand_augment  # torchvision is slow to import
+            from oodcast.datasets.randaugment import rand_augment  # torchvision is slow to import.
 
             images = rand_augment(images.round().byte(), draws(recipe.randaugment_ops), recipe.randaugment_magnitude)
         batches = list(map(Batch, model.normalise(images).chunk(len(rows)), labels.chunk(len(rows)), strict=True))

@@ -111,7 +111,7 @@ class Trainer:
         if self.gives_logits:
             logits: Tensor = self.net(inputs)
             return logits
-        _, logits, adapted = run_net(self.net, inputs, len(self.model.classes))
+        _, logits, adapted, _ = run_net(self.net, inputs, len(self.model.classes))
         self.gives_logits = not adapted
         return logits
 

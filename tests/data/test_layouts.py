@@ -168,3 +168,24 @@ def test_a_name_stays_as_it_was_typed(tmp_path, name):
     found = config.data.source, *config.data.targets, *config.search.grid["data.holdout"], *config.search.variants
     assert (*found, cluster.account) == (name,) * 5
     assert (config.data.classes, config.data.crop, config.train.lr) == ([name, "null"], None, 0.001)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_wide_tiff_is_turned_and_inverted_as_an_8_bit_one_is(tmp_path, orientation):
+    for name, pixels in {"plain": PICTURES[0, ..., 0], "wide": PICTURES[0, ..., 0] * np.uint16(257)}.items():
+        (tmp_path / name).mkdir()
+        tifffile.imwrite(
+            tmp_path / name / "a.tif", pixels, photometric="miniswhite", extratags=[(274, "H", 1, orientation)]
+        )
+    assert read(tmp_path / "wide").images.equal(read(tmp_path / "plain").images)
+
+
+def test_masks_bytes_of_0_and_1_and_a_file_with_two_labels_are_refused(tmp_path):
+    write_folders(tmp_path / "pair", PICTURES, ["images", "masks"] * 3)
+    with pytest.raises(ValueError, match="the folder masks"):
+        read(f"unlabelled:{tmp_path / 'pair'}")
+    with pytest.raises(BadInput, match="multiply them by 255"):
+        plan(f"data.source={stored(tmp_path, 'npz', PICTURES % 2)}")
+    (tmp_path / "list.csv").write_text("path,label\npair/images/0.png,cat\npair/images/0.png,dog")
+    with pytest.raises(ValueError, match="already has the label cat"):
+        read(tmp_path / "list.csv")

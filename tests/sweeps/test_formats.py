@@ -58,7 +58,7 @@ def test_format_1_gives_the_tables_that_it_gave(home, name):
     names = ("trials", "alignment", "estimates", "selection")
     before = {each: table(home / name, each) for each in names}
     (home / name / "results.h5").unlink()
-    oodcast("reduce", name)
+    assert "Warning" not in oodcast("reduce", name).stderr
     for each, frame in before.items():
         columns = frame.columns.drop("seconds", errors="ignore")
         pd.testing.assert_frame_equal(table(home / name, each)[columns], frame[columns])
@@ -126,3 +126,45 @@ def test_a_folder_that_links_to_a_read_only_run_goes_on(home):
 def test_a_later_format_asks_for_an_upgrade(run):
     (run / "plan.json").write_text(json.dumps({"format": FORMAT + 1}))
     assert "upgrade" in oodcast("status", run, status=2).stderr
+
+
+def test_a_first_reduce_replaces_format_1s_own_tables_and_keeps_edited_ones(home):
+    assert "Warning" not in oodcast("reduce", "search").stderr
+    edited = [
+        home / "given" / name
+        for name in ("tables/trials.csv", "tables/leaderboard.tex", "report.html", "figures/a.pdf")
+    ]
+    for file in edited:
+        file.parent.mkdir(exist_ok=True)
+        with file.open("a") as stream:
+            stream.write("my note")
+    oodcast("reduce", "given")
+    assert [file.read_text().endswith("my note") for file in edited] == [True] * 4
+    assert {file.name for file in home.glob("given/**/*.oodcast.*")} == {
+        "trials.oodcast.csv",
+        "leaderboard.oodcast.tex",
+        "report.oodcast.html",
+    }
+
+
+def test_a_users_estimates_are_reused_and_runs_of_both_formats_merge(home):
+    shutil.copytree(home / "given", home / "untouched")
+    oodcast("clean", "given", "--weights")
+    before = stamps(home, "given/trials/*/*")
+    oodcast("run", "given.yaml", "train.lr=0.02", "search.seeds=1", "--out", "given")
+    assert stamps(home, "given/trials/*/*") == before
+    rows = {
+        info["name"]: info["runnable"] for info in json.loads(Path("given/plan.json").read_text())["plan"]["estimators"]
+    }
+    assert set(rows) == {"ac", "cot+ts", "gde", "mine"}
+    oodcast("score", "given", "--estimator", "mine.py:Mine")
+    assert (
+        table(home / "given", "estimates")["seconds"].iloc[-1]
+        == table(home / "untouched", "estimates")["seconds"].iloc[-1]
+    )
+    for name in ("given", "untouched"):
+        plan = json.loads(Path(name, "plan.json").read_text())
+        plan["plan"]["estimators"].pop()
+        Path(name, "plan.json").write_text(json.dumps(plan))
+    oodcast("reduce", "given", "untouched", "--out", "both")
+    assert list(table(home / "both", "estimates")["estimator"]) == ["ac", "cot+ts", "gde"]

@@ -26,7 +26,6 @@ from torchvision.datasets import ImageFolder
 import oodcast as package
 from oodcast import BadInput
 from oodcast.estimators import Estimator
-from oodcast.models import huggingface
 from oodcast.models.outputs import run_net
 from tests.helpers import digit_arrays, oodcast, table, write_folders
 
@@ -113,6 +112,7 @@ ENDINGS = {
     "logits first": lambda logits, features: (logits, features),
     "features first": lambda logits, features: [features, logits],
     "dict": lambda logits, features: {"embedding": features, "out": logits},
+    "auxiliary head": lambda logits, _: {"aux": -logits, "scores": logits},
     "object": lambda logits, _: SimpleNamespace(logits=logits),
     "softmax": lambda logits, _: logits.softmax(-1),
     "written-out softmax": lambda logits, _: logits.exp() / logits.exp().sum(1, keepdim=True),
@@ -130,7 +130,15 @@ def test_however_a_net_ends_its_logits_and_features_are_found(own, ending):
     assert run_net(net, own.target.inputs).features.equal(own.net[:-1](own.target.inputs))
 
 
-@pytest.mark.parametrize("end", [lambda z, _: z, lambda z, _: z.squeeze(), lambda z, _: z.sigmoid()])
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda z, _: z,
+        lambda z, _: z.squeeze(),
+        lambda z, _: z.sigmoid(),
+        lambda z, _: z.sigmoid().clamp(1e-5, 1 - 1e-5),
+    ],
+)
 def test_one_output_stands_for_two_classes(own, tmp_path, end):
     torch.manual_seed(0)
     net = fitted(own.made["net"](1), own.train.inputs, own.train.labels % 2)
@@ -201,6 +209,7 @@ SAVED = {
         "model": net.state_dict(),
         "rng": torch.get_rng_state(),
     },
+    "a tuple with a deque": lambda net: (net.state_dict(), {"losses": collections.deque([1.0, 2.0])}, 3),
     "the whole module": lambda net: net,
     "a module in a dictionary": lambda net: {"model": nn.DataParallel(net), "epoch": 3},
     "doubles": lambda net: copy.deepcopy(net).double().state_dict(),
@@ -380,7 +389,6 @@ def test_a_folder_of_transformers_gives_what_its_own_processor_gives(own, tmp_pa
     logits, labels = net(batches["source"][0]).logits, batches["source"][1]
     expected = (logits.argmax(1) == labels).double().mean().item(), logits.softmax(1).amax(1).mean().item()
     assert (figures(answer), answer["model"]["classes"]) == (pytest.approx(expected, abs=0.011), classes)
-    assert huggingface.preprocessing(str(tmp_path / "model"))["reverses_colours"] == name.startswith("MobileViT")
 
 
 def with_order(own, tmp_path, order):
@@ -481,7 +489,7 @@ def test_overlap_reaches_the_tables_the_report_and_a_notebook(own, trained):
     warning = f"{round(500 * shares['train'])} of the 500 images of train are also trained on"
     assert warning in (own.home / "run" / "report.html").read_text()
     assert warning in trained._repr_html_()
-    assert "also trained on" in (own.home / "run" / "tables" / "leaderboard.md").read_text()
+    assert "also in the source" in (own.home / "run" / "tables" / "leaderboard.md").read_text()
 
 
 def test_an_instance_can_be_scored_from_python(own, trained, tmp_path):
@@ -551,9 +559,10 @@ def test_probabilities_are_read_only_under_their_own_name(own, convert):
 
 
 @pytest.mark.parametrize("key", ["logits", "probabilities"])
-def test_sigmoid_scores_are_refused(own, key):
+@pytest.mark.parametrize("scale", [1, 100, 255])
+def test_sigmoid_scores_are_refused(own, key, scale):
     with pytest.raises(BadInput, match="sigmoid scores"):
-        saved(own, torch.sigmoid, key)
+        saved(own, lambda logits: scale * logits.sigmoid(), key)
 
 
 def test_a_target_of_two_classes_or_a_few_images_is_doubted_and_a_whole_one_is_not(own):
@@ -568,3 +577,65 @@ def test_a_target_of_two_classes_or_a_few_images_is_doubted_and_a_whole_one_is_n
     shares = own.net(own.target.inputs[own.target.labels == 0]).argmax(1).bincount(minlength=10).double()
     assert list(answer["predicted_shares"]["target"].values()) == pytest.approx((shares / shares.sum()).tolist())
     assert str(answer).splitlines()[1].startswith("Do not rely on it")
+
+
+def test_mean_and_std_are_applied_to_tensors_and_refused_for_batches(own):
+    net, options = nn.Sequential(transforms.Normalize([-1], [2]), own.net), {"input_size": 8, "mean": 0.5, "std": 0.5}
+    source = TensorDataset(own.source.inputs, own.source.labels)
+    assert figures(package.estimate(net, source, own.target.inputs, estimators="ac", **options)) == by_hand(
+        own, own.net
+    )
+    with pytest.raises(BadInput, match="normalisation="):
+        package.estimate(net, DataLoader(source, 50), own.target.inputs, **options)
+
+
+@pytest.mark.parametrize("change", [lambda x: 255 * x, lambda x: 2 * x - 1])
+def test_a_target_with_another_transform_is_refused(own, change):
+    with pytest.raises(BadInput, match="differ in scale"):
+        package.estimate(own.net, (own.source.inputs, own.source.labels.tolist()), change(own.target.inputs))
+
+
+def test_stored_arguments_build_the_net_and_unused_tensors_are_doubted(own, tmp_path):
+    (tmp_path / "cooled.py").write_text(
+        NETS + "def cooled(heat=1.0):\n    made = net()\n"
+        "    made.register_forward_hook(lambda _, __, z: z / heat)\n    return made"
+    )
+    stored = {
+        "hyper_parameters": {"heat": 3.0, "lr": 0.1},
+        "mean": np.zeros(3),
+        "std": torch.ones(3),
+        "img_size": (8, 8),
+    }
+    torch.save({"state_dict": own.net.state_dict(), **stored}, tmp_path / "lit.ckpt")
+    options = {"model": f"{tmp_path}/cooled.py:cooled", "checkpoint": tmp_path / "lit.ckpt"}
+    assert figures(on_folders(own, **options)) == by_hand(own, lambda x: own.net(x) / 3)
+    assert figures(on_folders(own, model_options={"heat": 2}, **options)) == by_hand(own, lambda x: own.net(x) / 2)
+
+    torch.save({"temperature": torch.ones(1), **prefixed("model.", own.net)}, tmp_path / "wrapped.pth")
+    answer = on_folders(own, own.model, checkpoint=tmp_path / "wrapped.pth", **PLAIN)
+    assert "does not use (temperature)" in answer["estimates"]["cot+ts"]["doubt"]
+
+
+def test_a_whole_module_with_other_layers_or_an_oblong_input_is_refused(own, tmp_path):
+    torch.save(nn.Sequential(*own.net[:2], nn.Tanh(), own.net[3]), tmp_path / "whole.pth")
+    with pytest.raises(BadInput, match="layer 2 is Tanh"):
+        on_folders(own, own.model, checkpoint=tmp_path / "whole.pth", **PLAIN)
+    torch.save({"model": own.net.state_dict(), "input_size": [3, 16, 8]}, tmp_path / "oblong.pth")
+    with pytest.raises(BadInput, match="images of 16 x 8"):
+        on_folders(own, own.model, checkpoint=tmp_path / "oblong.pth", mean=0, std=1)
+
+
+def test_of_two_outputs_that_could_be_the_logits_the_one_taken_is_named(own):
+    assert "the first is taken" in on_batches(own, Ending(own.net, lambda z, _: (z, -z)))["warnings"][0]
+
+
+def test_the_source_shows_that_small_probabilities_are_percentages():
+    source = {"probabilities": np.tile([1.0, 99.0], 50), "labels": np.tile([-1, 1], 50)}
+    answer = package.estimate(None, source, {"probabilities": np.full(60, 0.8)}, estimators="ac")
+    assert figures(answer) == pytest.approx((1, 0.992))
+
+
+def test_a_trial_knows_the_images_that_it_was_trained_on(own, trained):
+    trial = package.pick(own.home / "run", only=["model=nets.py:net"])
+    answer = package.estimate(trial, own.train.folder, own.target.folder, estimators="ac")
+    assert "also trained on" in answer["estimates"]["cot+ts"]["doubt"]

@@ -188,3 +188,21 @@ def test_commands_in_any_order_lose_repeat_and_change_no_finished_work(seed, tmp
             values = rows
     assert table(run, "trials")["status"].tolist() == ["done"] * 6
     assert len(list(run.glob("trials/*"))) == 6
+
+
+def test_a_damaged_score_file_is_made_again_behind_a_later_one(run):
+    before, first = predicted(run, "ac"), next(run.glob("trials/*/scores-*"))
+    oodcast(*(more := ["run", *SWEEP, "estimators=[ac,doc]", "--out", run]))
+    os.truncate(first, 1000)
+    oodcast("reduce", run, status=1)
+    oodcast(*more)
+    assert predicted(run, "ac") == pytest.approx(before, abs=1e-6)
+
+
+def test_links_to_a_run_that_has_moved_are_named_and_mended(run, tmp_path):
+    oodcast("score", run, "--estimator", "doc", "--out", ours := tmp_path / "ours")
+    before, moved = predicted(ours, "doc"), run.rename(tmp_path / "moved")
+    for command in (["reduce", ours], ["pick", ours], ["run", *SWEEP, "--out", ours]):
+        assert "has moved or gone" in oodcast(*command, status=2).stderr
+    oodcast("score", moved, "--estimator", "doc", "--out", ours)
+    assert predicted(ours, "doc") == before

@@ -61,3 +61,22 @@ def test_two_folders_may_each_have_a_helper_of_one_name(tmp_path):
         (tmp_path / name / "twin_helper.py").write_text(f"NAME = {name!r}")
         (tmp_path / name / "net.py").write_text("from twin_helper import NAME")
     assert [load_user_object(f"{tmp_path / name}/net.py:NAME") for name in "ab"] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "second"),
+    [
+        ("if not TYPE_CHECKING:\n    Net = {}", "1", "2"),
+        ("@dataclass\nclass Net:\n    a: {} = 1", "int", "ClassVar[int]"),
+        ("@Net.register\ndef _(x: {}): return 1", "int", "str"),
+        ("match Net:\n    case {}: y = 1", "None", "False"),
+        ("from {} import make\nNet = globals()['make']", "a", "b"),
+    ],
+)
+def test_what_only_looks_like_a_hint_counts(tmp_path, text, first, second):
+    assert version(tmp_path / "a", text.format(first)) != version(tmp_path / "b", text.format(second))
+
+
+def test_a_hint_on_a_class_attribute_and_an_unused_name_do_not_count(tmp_path):
+    hinted = "from torch import Tensor\ntype Name = str\nclass Net(Score):\n    name: Name = 'a'"
+    assert version(tmp_path / "a", "class Net(Score):\n    name = 'a'") == version(tmp_path / "b", hinted)

@@ -99,6 +99,7 @@ def _answer(inputs: Inputs, target: Part, progress: Progress, skipped: dict[str,
             "accuracy": check.accuracy,
             "balanced_accuracy": check.balanced_accuracy,
         },
+        "target_images": len(target.outputs),
         "predicted_shares": {
             role: dict(zip(check.classes, predicted_shares(outputs.logits).tolist(), strict=True))
             for role, outputs in (("source", source.outputs), ("target", target.outputs))

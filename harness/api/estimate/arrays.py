@@ -11,7 +11,7 @@ import torch
 from numpy.lib.npyio import NpzFile
 from torch import Tensor
 
-from oodcast.datasets.arrays import numbered
+from oodcast.datasets.arrays import numbered, plain_labels
 from oodcast.datasets.pixels import digests_of
 from oodcast.estimators import Outputs
 from oodcast.harness.api.estimate.inputs import Inputs, Part, option_of, shuffle
@@ -21,7 +21,6 @@ from oodcast.harness.score.class_order import named_order, usual_orders
 from oodcast.harness.score.source_check import SourceCheck, check_source, refuse_near_chance, with_weakness
 from oodcast.models.outputs import two_sided
 
-REMEDY = "save the logits, or name the array probabilities if it holds a softmax"
 MOST_ZEROS = 0.2
 
 
@@ -31,6 +30,8 @@ def holds_outputs(data: Any) -> bool:
     if not (isinstance(data, str) and data.lower().endswith(".npz")):
         return False
     with _opened(data, data) as arrays:
+        if not arrays.keys() & {"images", "logits", "probabilities"}:
+            raise ValueError(f"it has no array named logits, probabilities or images, only {', '.join(arrays)}")
         return "images" not in arrays
 
 
@@ -44,8 +45,11 @@ def _opened(name: str, data: Any) -> Iterator[Mapping[str, Any]]:
                 yield arrays
 
 
-def _logits(name: str, arrays: Mapping[str, Any], width: int | None) -> tuple[Tensor, bool]:
-    """With whether rounding has spoilt them. `width` is the source's number of classes."""
+def _logits(name: str, arrays: Mapping[str, Any], width: int | None, percent: bool) -> tuple[Tensor, bool]:
+    """With whether rounding has spoilt them. `width` is the source's number of classes.
+
+    `percent` is whether the source's probabilities are. One small number a sample does not show that by itself.
+    """
     if (key := next((each for each in ("logits", "probabilities") if each in arrays), None)) is None:
         raise ValueError(f"it has no array named logits or probabilities, only {', '.join(arrays)}")
     values = torch.from_numpy(np.asarray(arrays[key]).astype(np.float64))
@@ -55,20 +59,20 @@ def _logits(name: str, arrays: Mapping[str, Any], width: int | None) -> tuple[Te
         raise ValueError(f"{key} must be samples x classes, or one number a sample for two, not {tuple(values.shape)}")
     values = values.flatten(1)
     if key == "probabilities":
-        values = _probabilities(values).log()
+        values = _probabilities(values, percent).log()
     if width not in (None, max(2, values.shape[1])):
         raise BadInput(f"{name} has {max(2, values.shape[1])} classes, but the source has {width}")
     impossible = values == -torch.inf
     if impossible.any() and (possible := values[values.isfinite()]).numel():
         # These probabilities were too small to store. Together they get a tenth of the least that was stored.
         values = values.masked_fill(impossible, possible.min() - math.log(10 * values.shape[1]))
-    check_logits(name, values, REMEDY)
+    check_logits(name, values, saved=True)
     return two_sided(values), bool(impossible.double().mean() > MOST_ZEROS)
 
 
-def _probabilities(values: Tensor) -> Tensor:
+def _probabilities(values: Tensor, percent: bool) -> Tensor:
     """Fractions or percentages of a softmax, or the probability of the second of two classes."""
-    if values.max() > 2:
+    if values.max() > 2 or (percent and values.shape[1] == 1):
         values = values / 100
     if values.shape[1] == 1:
         values = torch.cat([1 - values, values], 1)
@@ -91,7 +95,7 @@ def checked_source(
     name: str, labels: Any, logits: Tensor, names: Sequence[str] | None, causes: list[str], *, allow_weak: bool
 ) -> SourceCheck:
     """Numbers are positions among the logits, unless a usual order of their `names` does better."""
-    values, count = np.asarray(labels), logits.shape[1]
+    values, count = plain_labels(labels), logits.shape[1]
     if values.dtype.kind in "biuf" and values.size == len(logits):
         if np.array_equal(np.unique(values), np.arange(1, count + 1)):
             values = values - 1
@@ -131,7 +135,12 @@ def inputs_of_arrays(
     doubts = []
     for name, data in [source, *targets.items(), *([train] if train else [])]:
         with _opened(name, data) as arrays:
-            logits, rounded = _logits(name, arrays, read[0][1].shape[1] if read else None)
+            own = np.asarray(arrays["classes"]).astype(str).tolist() if "classes" in arrays else None
+            if not read:
+                names, percent = own, "probabilities" in arrays and np.asarray(arrays["probabilities"]).max() > 2
+            if own and names and own != names:
+                raise ValueError(f"its classes are {', '.join(own[:12])}, and the source's are {', '.join(names[:12])}")
+            logits, rounded = _logits(name, arrays, read[0][1].shape[1] if read else None, percent)
             features = (
                 torch.from_numpy(np.asarray(arrays["features"]).astype(np.float32)) if "features" in arrays else None
             )
@@ -139,9 +148,6 @@ def inputs_of_arrays(
                 if "labels" not in arrays:
                     raise ValueError(f"it has no array named labels, only {', '.join(arrays)}")
                 labels = arrays["labels"]
-                classes = classes or (
-                    np.asarray(arrays["classes"]).astype(str).tolist() if "classes" in arrays else None
-                )
         if features is not None:
             check_features(name, features, len(logits))
             widths[name] = features.shape[1]
@@ -151,7 +157,7 @@ def inputs_of_arrays(
             doubts.append(f"many probabilities of {name} are rounded to 0, so logits would serve better")
         read.append((name, logits, features))
     causes = ["the rows of the labels are in another order than those of the logits, as after a shuffled loader"]
-    check = checked_source(source[0], labels, read[0][1], classes, causes, allow_weak=allow_weak)
+    check = checked_source(source[0], labels, read[0][1], classes or names, causes, allow_weak=allow_weak)
     parts = [shuffled_part(*each, labels=check.labels if not place else None) for place, each in enumerate(read)]
     return Inputs(
         source=parts[0],

@@ -14,14 +14,14 @@ from oodcast.harness.api.estimate.answers import answers, chosen_estimators
 from oodcast.harness.api.estimate.arrays import holds_outputs, inputs_of_arrays
 from oodcast.harness.api.estimate.images import ImageSets, inputs_of_images
 from oodcast.harness.api.estimate.inputs import Inputs, option_of
-from oodcast.harness.api.estimate.loaders import inputs_of_loaders
+from oodcast.harness.api.estimate.loaders import as_arrays, inputs_of_loaders
 from oodcast.harness.api.estimate.text import Answer
 from oodcast.harness.api.models import LoadedModel
 from oodcast.harness.api.notebook import references_to
 from oodcast.harness.code import forget_files
-from oodcast.harness.errors import BadInput
+from oodcast.harness.errors import BadInput, as_bad_input
 from oodcast.harness.plan.paths import absolute_code
-from oodcast.harness.runtime.brought import Brought, bring, bring_module
+from oodcast.harness.runtime.brought import Brought, bring, bring_module, check_as_trained
 from oodcast.harness.runtime.ranks import pick_device
 from oodcast.harness.score.methods import kept_random_state
 from oodcast.harness.spec.settings import DataConfig, MetaConfig, ModelConfig, check_pixel_range, check_value
@@ -39,6 +39,7 @@ def estimate(
     train: Any = None,
     checkpoint: Place | Sequence[Place] | None = None,
     checkpoint_entry: str | None = None,
+    model_options: Mapping[str, Any] | None = None,
     input_size: int | None = None,
     crop: float | None = None,
     interpolation: str | None = None,
@@ -55,30 +56,38 @@ def estimate(
     """Estimate a model's accuracy on `target`, whose labels are not read. docs/estimate.md has the details.
 
     The arguments are the options of `oodcast estimate`. `model` may also be a module, a set may also be a loader, a
-    `Dataset` or a dictionary of arrays, and an estimator may also be a class or an instance. `normalisation` is
-    `(mean, std)`. A list or a dictionary of targets, or a list of checkpoints, gives an answer for each. The module
-    and the random state are left as they were.
+    `Dataset` or a dictionary of arrays, and an estimator may also be a class or an instance. `mean` and `std` are
+    applied to raw images, and `normalisation` is the `(mean, std)` that a loader has already applied. Several targets
+    or checkpoints give an answer for each. The module and the random state are left as they were.
     """
     if source is None or target is None:
         raise BadInput("give both a source and a target")
     forget_files()
-    mean, std = normalisation or (mean, std)
+    if not isinstance(model, nn.Module | str | PathLike | None):
+        raise BadInput(f"model must be a torch.nn.Module or a name, and not a {type(model).__name__}")
+    prepares = any(each is not None for each in (input_size, crop, interpolation, mean, std, pixel_range))
+    if normalisation is not None:
+        with as_bad_input("normalisation must be (mean, std)"):
+            mean, std = normalisation
     stated = _stated(
         size=input_size, crop=crop, interpolation=interpolation, mean=mean, std=std, pixel_range=pixel_range
     )
-    if classes:
+    if classes is not None:
         stated["classes"] = [str(name) for name in classes]
     check_value("--meta-sets", meta_sets, MetaConfig.__dataclass_fields__["sets"].metadata)
     asked = references_to(estimators, for_jobs=False)
     chosen, cache, found = chosen_estimators(asked, backbone), Cache(), []
     checkpoints = [checkpoint] if isinstance(checkpoint, str | PathLike) else list(checkpoint or [])
+    files: list[str | None] = [fspath(each) for each in dict.fromkeys(checkpoints)] or [None]
     sets = ImageSets(_named("source", source), _targets(target), None if train is None else _named("train", train))
     if isinstance(model, nn.Module) and checkpoints:
         raise BadInput("checkpoint: load it into the module, or give the model by its name")
     with kept_random_state(), _evaluating(model):
-        for file in list(dict.fromkeys(fspath(each) for each in checkpoints)) or [None]:
-            config = ModelConfig(name="", checkpoint=file, checkpoint_entry=checkpoint_entry)
-            inputs = _inputs(model, config, sets, stated, allow_weak)
+        for file in files:
+            config = ModelConfig(
+                name="", checkpoint=file, checkpoint_entry=checkpoint_entry, options=dict(model_options or {})
+            )
+            inputs = _inputs(model, config, sets, stated, allow_weak=allow_weak, prepares=prepares)
             each = answers(inputs, chosen, asked, MetaConfig(sets=meta_sets), cache)
             found += [{"target": name, "checkpoint": file} | one for name, one in zip(sets.targets, each, strict=True)]
     answer = Answer(found[0] if len(found) == 1 else {"answers": found})
@@ -88,6 +97,10 @@ def estimate(
 
 def _stated(**settings: Any) -> dict[str, Any]:
     stated = {name: value for name, value in settings.items() if value is not None}
+    if isinstance(sides := stated.get("size"), Sequence):
+        if len(set(sides)) != 1:
+            raise BadInput(f"--input-size is the side of a square, and cannot be {sides}")
+        stated["size"] = sides[0]
     for name in stated.keys() & {"size", "crop", "interpolation"}:
         check_value(option_of(name), stated[name], DataConfig.__dataclass_fields__[name].metadata)
     for name in stated.keys() & {"mean", "std", "pixel_range"}:
@@ -139,7 +152,10 @@ def _is_raw(data: Any) -> bool:
     return is_indexed and isinstance(image_and_label(data[0])[0], Image.Image)
 
 
-def _inputs(model: Any, config: ModelConfig, sets: ImageSets, stated: dict[str, Any], allow_weak: bool) -> Inputs:
+def _inputs(
+    model: Any, config: ModelConfig, sets: ImageSets, stated: dict[str, Any], *, allow_weak: bool, prepares: bool
+) -> Inputs:
+    """`prepares` is whether the caller has asked for images to be resized or normalised."""
     everything = [sets.source[1], *sets.targets.values(), *([sets.train[1]] if sets.train else [])]
     has_model = model is not None or config.checkpoint is not None
     if {holds_outputs(data) for data in everything} != {not has_model}:
@@ -149,18 +165,22 @@ def _inputs(model: Any, config: ModelConfig, sets: ImageSets, stated: dict[str, 
             raise BadInput(f"{option_of(min(unused))} is for images, and these are outputs")
         return inputs_of_arrays(sets.source, sets.targets, sets.train, stated.get("classes"), allow_weak=allow_weak)
     kinds = {_is_raw(data) for data in everything}
-    if isinstance(model, nn.Module) and kinds == {False}:
+    if isinstance(model, nn.Module) and kinds == {False} and not prepares:
         train = sets.train[1] if sets.train else None
         return inputs_of_loaders(
             unwrapped_net(model), sets.source[1], sets.targets, train, stated, allow_weak=allow_weak
         )
-    if any(isinstance(data, DataLoader) for data in everything):
-        raise BadInput("a loader's batches are ready for a module: give the model as one, and every set as a loader")
+    if not all(_is_raw(data) or isinstance(data, Dataset) or as_arrays(data) for data in everything):
+        raise BadInput(
+            "batches are taken as ready for the model. Give the model as a module and every set as batches, "
+            "with normalisation=(mean, std) in place of input_size, mean and std"
+        )
     return inputs_of_images(_brought(model, config, stated), sets, allow_weak=allow_weak)
 
 
 def _brought(model: Any, config: ModelConfig, stated: dict[str, Any]) -> Brought:
     if isinstance(model, LoadedModel):
+        check_as_trained(stated, model.input, model.classes, option_of)
         return bring_module(model.net, vars(model.input) | {"classes": model.classes} | stated, option_of)
     if isinstance(model, nn.Module):
         return bring_module(unwrapped_net(model), stated, option_of)

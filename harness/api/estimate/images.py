@@ -4,18 +4,20 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import torch
+
 from oodcast.datasets import ImageSet, Shape
 from oodcast.datasets.arrays import from_dataset, from_named_arrays
-from oodcast.datasets.levels import check_one_scale
 from oodcast.datasets.loading import UNLABELLED, split_marker
 from oodcast.datasets.trees import are_splits
 from oodcast.estimators import Outputs
 from oodcast.harness.api.estimate.arrays import check_features
 from oodcast.harness.api.estimate.inputs import Inputs, Part, option_of
+from oodcast.harness.api.estimate.loaders import as_arrays
 from oodcast.harness.code import short_name
 from oodcast.harness.errors import as_bad_input
 from oodcast.harness.plan.paths import absolute_code
-from oodcast.harness.plan.sets import range_notes, read_sets
+from oodcast.harness.plan.sets import check_scales, read_sets, reading_notes
 from oodcast.harness.runtime import nets
 from oodcast.harness.runtime.brought import Brought
 from oodcast.harness.runtime.forward import forward
@@ -23,6 +25,9 @@ from oodcast.harness.runtime.logits import check_logits
 from oodcast.harness.runtime.ranks import Ranks
 from oodcast.harness.score.class_order import named_order, renumbered
 from oodcast.harness.score.source_check import check_brought
+from oodcast.harness.store.cache import Cache
+from oodcast.harness.store.records import read_config
+from oodcast.harness.store.run import TrialFolder
 
 
 class ImageSets:
@@ -38,16 +43,14 @@ class ImageSets:
             targets = {name: _read("--target", name, data, shape) for name, data in self.targets.items()}
             train = _read("--train", *self.train, shape) if self.train else None
             with as_bad_input("--pixel-range"):
-                check_one_scale(
-                    {"the source": source.ranges, "the training data": train.ranges if train else {}}
-                    | {name: each.ranges for name, each in targets.items()}
-                )
+                check_scales({"the source": source, **targets} | ({"the training data": train} if train else {}))
             self._shape, self._sets = shape, (source, targets, train)
         return self._sets
 
 
 def _read(option: str, name: str, data: Any, shape: Shape) -> ImageSet:
     with as_bad_input(f"{option} {name}"):
+        data = as_arrays(data) or data
         if isinstance(data, Mapping):
             sets = [from_named_arrays(data, shape).fitted(shape).shuffled()]
         elif isinstance(data, str):
@@ -89,7 +92,12 @@ def inputs_of_images(brought: Brought, sets: ImageSets, *, allow_weak: bool) -> 
         training = part(
             sets.train[0], train, labels=renumbered(train.labels, train.classes, order) if train.classes else None
         )
-    used = {"name": short_name(brought.config.name), "weights": brought.weights, "entry": brought.entry}
+    used = {
+        "name": short_name(brought.config.name),
+        "options": brought.config.options,
+        "weights": brought.weights,
+        "entry": brought.entry,
+    }
     return Inputs(
         source=part(sets.source[0], source, outputs=known, labels=check.labels),
         targets=[part(name, images, outputs=run(name, images)) for name, images in targets.items()],
@@ -99,5 +107,18 @@ def inputs_of_images(brought: Brought, sets: ImageSets, *, allow_weak: bool) -> 
         model=brought.model,
         ranks=ranks,
         used=used | {"other_entries": brought.other_entries, "assumed": sorted(brought.assumed), **vars(brought.input)},
-        warnings=range_notes([source, *targets.values()]),
+        warnings=[*brought.warnings, *reading_notes([source, *targets.values()])],
+        doubts=brought.doubts,
+        trained_on=_trials_training_set(brought.trial),
     )
+
+
+def _trials_training_set(trial: TrialFolder | None) -> Part | None:
+    """From the run's cache, if it is still there."""
+    if trial is None:
+        return None
+    cache, fingerprint = Cache(trial.path.resolve().parents[1] / "cache"), read_config(trial.training).data.fingerprint
+    if not cache.has_images(fingerprint):
+        return None
+    images = ImageSet(images=cache.images(fingerprint), labels=torch.empty(0), classes=())
+    return Part(name="the trial's training set", digests=images.digests)

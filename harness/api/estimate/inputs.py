@@ -51,6 +51,8 @@ class Inputs:
     source: Part
     targets: list[Part]
     train: Part | None = None
+    trained_on: Part | None = None
+    """Images that the model is known to have been trained on, if there is no `train`."""
     check: SourceCheck
     has_features: bool
     model: Classifier | None = None
@@ -86,7 +88,7 @@ class Inputs:
 
     def overlap(self, target: Part) -> tuple[list[str], list[str]]:
         """Warnings of images that two sets share, and a doubt if that flatters the source."""
-        pairs = [(self.source, self.train, "trained on"), (target, self.train, "trained on")]
+        pairs = [(each, self.train or self.trained_on, "trained on") for each in (self.source, target)]
         warnings, doubts = [], []
         for part, other, role in [*pairs, (target, self.source, "in the source")]:
             if shared := part.shared_with(other):

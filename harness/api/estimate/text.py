@@ -44,6 +44,7 @@ def _lines(answer: dict[str, Any], lists_all: bool) -> Iterator[str]:
     yield from (f"Warning: {warning}." for warning in answer["warnings"])
     yield ""
     yield from _what_was_used(answer["model"], answer["source"])
+    yield f"Target:   {answer['target_images']:,} images"
     yield ""
     yield from _shares(answer["predicted_shares"]["source"], answer["predicted_shares"]["target"])
     yield from _other_estimates(answer, lists_all)
@@ -57,7 +58,8 @@ def _what_was_used(model: dict[str, Any], source: dict[str, Any]) -> Iterator[st
     if model.get("weights"):
         entry = f", entry {model['entry']}" if model["entry"] else ""
         others = f" (not {' or '.join(model['other_entries'])})" if model["other_entries"] else ""
-        yield f"Model:    {model['name']}, with the weights: {model['weights']}{entry}{others}"
+        options = "".join(f", {key}={value}" for key, value in model["options"].items())
+        yield f"Model:    {model['name']}{options}, with the weights: {model['weights']}{entry}{others}"
     if "size" in model:
         given = Preprocessing(**{key: model[key] for key in Preprocessing.__dataclass_fields__})
         assumed = f" (the architecture's usual {' and '.join(model['assumed'])})" if model["assumed"] else ""
