@@ -88,20 +88,19 @@ class Work:
 
         return self._loop(batches, fused=True)
 
-    def ours(self, precision: str = "float32", fast_gpu: bool = False) -> Trainer:
+    def ours(self) -> Trainer:
         recipe = TrainConfig(
             epochs=self.epochs,
             batch_size=self.batch,
             lr=self.lr,
             weight_decay=self.decay,
             momentum=self.momentum,
-            precision=precision,
             shift=self.size // 8,
             hflip=True,
         )
         model, (images, labels) = Classifier(self.net(), [0.5], [0.25], channels_last=True).to(self.device), self.data
         ranks = Ranks(torch.device(self.device))
-        trainer = Trainer(model, images.to(self.device), labels, recipe, 0, ranks, fast_gpu=fast_gpu)
+        trainer = Trainer(model, images.to(self.device), labels, recipe, 0, ranks)
         while not trainer.finished:
             trainer.advance()
         return trainer

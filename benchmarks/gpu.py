@@ -1,128 +1,158 @@
-"""Every GPU path, checked and then timed: `python -m benchmarks.gpu`. It is sized for ten minutes on one GPU.
+"""Training on one GPU against plain loops: `python -m benchmarks.gpu [mlp] [wrn] [files]`. All take five minutes.
 
-`python -m benchmarks.gpu cpu` is a rehearsal at toy sizes, without the CUDA graphs.
+`pytest tests/gpu` checks the same paths against the CPU.
 """
 
+import statistics
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
-from functools import partial
-from multiprocessing import get_context
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
+from sklearn.datasets import load_sample_images
 from torch.utils.data import DataLoader
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from benchmarks.baselines import Work
-from benchmarks.overheads import hess_grad
 from benchmarks.timing import compare
 from oodcast import load_results
-from oodcast.datasets import Shape, load
+from oodcast.datasets import Shape, load, loading
 from oodcast.harness.runtime.ranks import Ranks
 from oodcast.harness.spec.settings import TrainConfig
 from oodcast.harness.train.trainer import Trainer
 from oodcast.models import Classifier, create_model
 
-DEVICE = sys.argv[1] if sys.argv[1:] else "cuda"
-REAL = DEVICE == "cuda"
-RUNS = 3 if REAL else 1
+AT_ONCE = 8
 
 
-def check_steps() -> None:
-    """Each path's losses against those of the CPU in float32."""
-    for model in ("mlp", "vp_mlp", "wrn_10_1", "vp_wrn_10_1"):
-        work = Work(model, count=40, epochs=2, lr=0.001)
-        expected = work.ours().curve
-        for precision, tolerance in (("float32", 0.01), ("bfloat16", 0.05), ("float16", 0.05))[: 3 if REAL else 1]:
-            for fast in {False, REAL}:
-                found = replace(work, device=DEVICE).ours(precision, fast).curve
-                np.testing.assert_allclose(found, expected, tolerance, err_msg=f"{model}, {precision}, fast_gpu={fast}")
-    print("All paths give the CPU's losses.")
-
-
-def check_sweep(home: Path) -> None:
-    """The command, with a diverging trial in the pack. Neither graphs nor precision may move the alignment."""
-    found = []
-    for index, options in enumerate(
-        [[], ["cluster.fast_gpu=true"], ["cluster.fast_gpu=true", "train.precision=bfloat16"]]
-    ):
-        grid = ["model=vp_mlp", "train.lr=0.001,0.01,0.1,1e30", "estimators=[ac,hess_grad]", "meta.sets=5"]
-        small = [] if REAL else ["data.per_class=20", "train.epochs=1", "train.weight_decay=0.01"]
-        command = ["-m", "oodcast", "run", "demo", *grid, *small, *options, "--out", str(home / str(index))]
-        subprocess.run([sys.executable, *command], check=True, capture_output=True)
-        found.append(load_results(home / str(index)).alignment[["pearson", "diverged"]].to_numpy())
-    np.testing.assert_allclose(found[1:], [found[0]] * 2, atol=0.05)
-    print("The alignment is the same on all paths.")
-
-
-def _plain(work: Work) -> None:
+def plain_trial(model: str, epochs: int) -> None:
+    """Print the seconds of the steps alone. A first epoch pays for CUDA's start."""
+    Work(model, device="cuda").plain()
+    work, started = Work(model, epochs=epochs, device="cuda"), time.perf_counter()
     work.plain()
+    print(time.perf_counter() - started)
 
 
-def small_batches() -> None:
-    nets = [("mlp", 32, 20), ("vp_mlp", 32, 20), ("wrn_16_10", 32, 4), ("resnet50", 64, 4)] if REAL else [("mlp", 8, 1)]
-    for model, size, epochs in nets:
-        work = Work(model, epochs=epochs, size=size, device=DEVICE)
-        ours = {"oodcast, fast_gpu": partial(work.ours, fast_gpu=REAL), "oodcast": work.ours}
-        compare(str(work), ours | {"tuned": work.tuned, "plain": work.plain}, RUNS)
-    work, count = Work("vp_mlp", epochs=20 if REAL else 1, device=DEVICE), 8 if REAL else 1
-    with ProcessPoolExecutor(count, get_context("spawn")) as pool:
-        list(pool.map(_plain, [work] * count))
-        contenders = {
-            "oodcast, fast_gpu": lambda: [work.ours(fast_gpu=REAL) for _ in range(count)],
-            f"{count} plain processes": lambda: list(pool.map(_plain, [work] * count)),
-        }
-        compare(f"{count} trials of {work}", contenders, RUNS)
+def plain_processes(models: list[str], epochs: int) -> tuple[float, float]:
+    """The seconds for each trial when these run at once: of the whole processes, and of their steps alone."""
+    started = time.perf_counter()
+    commands = [[sys.executable, "-m", "benchmarks.gpu", "plain", model, str(epochs)] for model in models]
+    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
+    steps = statistics.mean(float(process.communicate()[0]) for process in processes)
+    return (time.perf_counter() - started) / len(models), steps / len(models)
 
 
-def from_files(home: Path) -> None:
-    count, batch, size = (4096, 128, 224) if REAL else (4, 2, 32)
-    for index in range(count):
-        (folder := home / str(index % 2)).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(np.random.randint(256, size=(24, 32, 3), dtype=np.uint8)).resize((500, 375)).save(
-            folder / f"{index}.jpg"
+def grid(home: Path, models: list[str], epochs: int, *settings: str) -> None:
+    """The whole command, with its start, evaluations and report, on 500 images of noise at batch 10."""
+    rng = np.random.default_rng(0)
+    for name, count in (("source", 500), ("target", 1000)):
+        images = rng.integers(256, size=(count, 32, 32, 3), dtype=np.uint8)
+        np.savez(home / name, images=images, labels=np.arange(count) % 10)
+    data = [f"data.source={home}/source.npz", f"data.targets=[{home}/target.npz]"]
+    sweep = ["vp_case_study", *data, f"model={','.join(models)}", f"train.epochs={epochs}", *settings]
+    started, out = time.perf_counter(), home / models[0]
+    subprocess.run([sys.executable, "-m", "oodcast", "run", *sweep, "--out", out], check=True, capture_output=True)
+    seconds, trials = time.perf_counter() - started, load_results(out).trials
+    whole, training = seconds / len(trials), trials["train_seconds"].mean()
+    print(f"\n{len(trials)} trials of {' and '.join(models)}, {50 * epochs:,} steps each, in seconds for a trial")
+    print(f"  {'oodcast run':28} whole {whole:7.3f}           training {training:7.3f}")
+    one_by_one = np.mean([plain_processes([model], epochs) for model in models], 0)
+    at_once = plain_processes(models * (AT_ONCE // len(models)), epochs)
+    for name, (process, steps) in (("one plain process", one_by_one), (f"{AT_ONCE} at once", at_once)):
+        print(
+            f"  {name:28} whole {process:7.3f} {process / whole:7.1f}x  training {steps:7.3f} {steps / training:7.1f}x"
         )
-    steps = [transforms.RandomResizedCrop(size), transforms.RandomHorizontalFlip(), transforms.PILToTensor()]
-    loader = DataLoader(
-        ImageFolder(home, transforms.Compose(steps)), batch, True, num_workers=8 * REAL, pin_memory=REAL
-    )
+
+
+def with_busy_share(work: Callable[[], object], shares: list[float]) -> Callable[[], None]:
+    """Note the share of the time in which the GPU ran a kernel, as its driver samples that."""
+
+    def watched() -> None:
+        samples = []
+        with ThreadPoolExecutor(1) as pool:
+            sampler = subprocess.Popen(
+                ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--loop-ms=100"],
+                stdout=subprocess.PIPE,
+            )
+            reading = pool.submit(sampler.communicate)
+            try:
+                work()
+            finally:
+                sampler.terminate()
+            samples = reading.result()[0].split()
+        shares.append(statistics.mean(map(float, samples)))
+
+    return watched
+
+
+def from_files(home: Path, count: int = 12_800) -> None:
+    """An epoch of 100 steps, on JPEG files of ImageNet's usual size. Each side has first trained for an epoch."""
+    photos, rng = load_sample_images().images, np.random.default_rng(0)
+
+    def write(index: int, top: int, left: int) -> None:
+        (folder := home / "files" / str(index % 2)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(photos[index % 2][top : top + 375, left : left + 500]).save(folder / f"{index}.jpg", quality=90)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, range(count), rng.integers(52, size=count), rng.integers(140, size=count)))
+    loading.MEMORY_BYTES = 0
+    (found,) = load(str(home / "files"), shape=Shape(224))
+    recipe = TrainConfig(epochs=100, momentum=0.9, precision="bfloat16", crop_area=0.08, hflip=True)
+    model = Classifier(create_model("resnet50", num_classes=2), [0.5], [0.25], channels_last=True).cuda()
+    trainer = Trainer(model, found.images, found.labels, recipe, 0, Ranks(torch.device("cuda")), fast_gpu=True)
 
     def ours() -> None:
-        (found,) = load(str(home), shape=Shape(size))
-        recipe = TrainConfig(epochs=3, batch_size=batch, momentum=0.9, precision="bfloat16", crop_area=0.08, hflip=True)
-        model = Classifier(create_model("resnet50", num_classes=2), [0.5], [0.25], channels_last=True).to(DEVICE)
-        trainer = Trainer(model, found.images, found.labels, recipe, 0, Ranks(torch.device(DEVICE)), fast_gpu=REAL)
-        while not trainer.finished:
+        for _ in range(trainer.epoch_steps):
             trainer.advance()
+        torch.cuda.synchronize()
 
-    def timm_style() -> None:
-        net = create_model("resnet50", num_classes=2).to(DEVICE, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        optimizer = torch.optim.SGD(net.parameters(), 0.01, 0.9)
-        for images, labels in (each for _ in range(3) for each in loader):
-            inputs = images.to(DEVICE, non_blocking=True, memory_format=torch.channels_last) / 64 - 2
-            with torch.autocast(DEVICE, torch.bfloat16):
-                loss = torch.nn.functional.cross_entropy(net(inputs), labels.to(DEVICE, non_blocking=True))
+    steps = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip(), transforms.PILToTensor()]
+    files, workers = ImageFolder(home / "files", transforms.Compose(steps)), torch.get_num_threads()
+    loader = DataLoader(files, 128, True, num_workers=workers, pin_memory=True, persistent_workers=True)
+    net = create_model("resnet50", num_classes=2).to("cuda", memory_format=torch.channels_last)
+    optimizer = torch.optim.SGD(net.parameters(), 0.01, 0.9, weight_decay=5e-4)
+
+    def usual() -> None:
+        torch.backends.cudnn.benchmark = True
+        for images, labels in loader:
+            inputs = images.cuda(non_blocking=True).contiguous(memory_format=torch.channels_last) / 64 - 2
+            with torch.autocast("cuda", torch.bfloat16):
+                loss = torch.nn.functional.cross_entropy(net(inputs), labels.cuda(non_blocking=True))
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-        loss.item()
+        torch.cuda.synchronize()
 
-    compare(
-        f"ResNet-50 at batch {batch}, 3 epochs of {count:,} files", {"oodcast": ours, "timm-style": timm_style}, RUNS
-    )
+    contenders, busy = {"oodcast": ours, "AMP and channels-last": usual}, dict[str, list[float]]()
+    for work in contenders.values():
+        work()
+    watched = {name: with_busy_share(work, busy.setdefault(name, [])) for name, work in contenders.items()}
+    compare(f"ResNet-50 at batch 128, an epoch of {count:,} files, {workers} threads", watched, runs=3)
+    for name, shares in busy.items():
+        print(f"  {name:28} the GPU is {statistics.median(shares):.0f}% busy")
+
+
+def main(parts: list[str]) -> None:
+    print(torch.cuda.get_device_name(), "with torch", torch.__version__)
+    with tempfile.TemporaryDirectory() as scratch:
+        if "mlp" in parts:
+            grid(Path(scratch), ["mlp", "vp_mlp"], 100)
+        if "wrn" in parts:
+            rates = ["train.lr=0.001,0.002,0.005,0.01,0.02,0.05,0.1", "train.weight_decay=0.001"]
+            grid(Path(scratch), ["wrn_16_10", "vp_wrn_16_10"], 30, *rates)
+        if "files" in parts:
+            from_files(Path(scratch))
 
 
 if __name__ == "__main__":
-    print(torch.cuda.get_device_name() if REAL else "A rehearsal on the CPU", "with torch", torch.__version__)
-    with tempfile.TemporaryDirectory() as scratch:
-        check_steps()
-        check_sweep(Path(scratch))
-        small_batches()
-        from_files(Path(scratch, "files"))
-        hess_grad(1000 if REAL else 2, DEVICE)
+    if sys.argv[1:2] == ["plain"]:
+        plain_trial(sys.argv[2], int(sys.argv[3]))
+    else:
+        main(sys.argv[1:] or ["mlp", "wrn", "files"])

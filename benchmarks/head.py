@@ -15,8 +15,9 @@ from scipy.stats import pearsonr, weightedtau
 from torch import Tensor
 
 from oodcast.datasets import Shape, load
+from oodcast.harness.runtime.devices import pick_device
 from oodcast.harness.runtime.forward import forward, metrics
-from oodcast.harness.runtime.ranks import Ranks, pick_device
+from oodcast.harness.runtime.ranks import Ranks
 from oodcast.harness.spec.settings import TrainConfig
 from oodcast.harness.train.trainer import Trainer
 from oodcast.models import Classifier, create_model

@@ -62,6 +62,7 @@ def rand_augment(images: Tensor, draws: Tensor, magnitude: float) -> Tensor:
     for choices in (draws * 2 * len(operations)).long().T:
         for choice in choices.unique().tolist():
             rows, strength = (choices == choice).nonzero()[:, 0], (-1) ** choice * magnitude / LEVELS
+            rows = rows.to(images.device, non_blocking=True)
             changed = operations[choice // 2](images[rows].reshape(-1, *shape), strength)
             images[rows] = changed.reshape(-1, *images.shape[1:])
     return images

@@ -72,12 +72,13 @@ class Classifier(nn.Module):
             layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
 
     def normalise(self, images: Tensor) -> Tensor:
-        inputs = images.to(self.gain.dtype, copy=True).mul_(self.gain).add_(self.offset)
+        inputs = images.to(self.gain.device).to(self.gain.dtype, copy=True).mul_(self.gain).add_(self.offset)
         last = self.trains_channels_last if self.training else self.channels_last
         return inputs.contiguous(memory_format=torch.channels_last if last else torch.contiguous_format)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.outputs(images)[1]
+        """The logits are on the device of the images, wherever the net is."""
+        return self.outputs(images)[1].to(images.device)
 
     def heads(self) -> list[nn.Module]:
         """The last layer: timm's classifier (a pair in distilled nets), or else the last `nn.Linear`."""

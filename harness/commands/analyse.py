@@ -11,7 +11,8 @@ from oodcast.harness.report.files import reduce_run
 from oodcast.harness.report.terminal import show
 from oodcast.harness.report.views import VIEWS
 from oodcast.harness.runtime.context import Context
-from oodcast.harness.runtime.ranks import Ranks, pick_device
+from oodcast.harness.runtime.devices import pick_device
+from oodcast.harness.runtime.ranks import Ranks
 from oodcast.harness.score.shift import shift_table
 from oodcast.harness.score.signal import signal_table
 from oodcast.harness.spec.filters import matching

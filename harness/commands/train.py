@@ -38,7 +38,8 @@ def train(config: DictConfig) -> float:
     from oodcast.harness.launch.work import work_on
     from oodcast.harness.plan.build import make_plan
     from oodcast.harness.runtime.context import Context
-    from oodcast.harness.runtime.ranks import Ranks, pick_device
+    from oodcast.harness.runtime.devices import pick_device
+    from oodcast.harness.runtime.ranks import Ranks
     from oodcast.harness.store.labels import save_labels
     from oodcast.harness.store.records import read_summary
 
@@ -65,6 +66,7 @@ def train(config: DictConfig) -> float:
                     run=run,
                     plan=from_snapshot(plan, snapshot),
                     ranks=ranks,
+                    fast_gpu=ranks.device.type == "cuda",
                     read_images=lambda name: loader.sets[name].images,
                 ),
                 trial,

@@ -61,22 +61,28 @@ class Job:
         run, plan = self.launch.run, from_snapshot(self.launch.plan, self.order.snapshot)
         ranks = join_ranks(self.environment, self.launch.path)
         print(f"rank {ranks.rank} of {ranks.size} on {ranks.device}, {threads} threads", flush=True)
-        return Context(run=run, plan=plan, ranks=ranks, stop=self.stop, fast_gpu=self.launch.claim.cluster.fast_gpu)
+        fast_gpu = self.launch.claim.cluster.fast_gpu and ranks.device.type == "cuda"
+        return Context(run=run, plan=plan, ranks=ranks, stop=self.stop, fast_gpu=fast_gpu)
 
     def run(self) -> None:
         context = self.open_context()
+        from oodcast.harness.launch.waves import Waves
         from oodcast.harness.launch.work import work_on
 
-        failed = False
+        failed, waves = False, Waves(context, self.launch, self.trials)
         for trial in self.trials:
             try:
+                model = waves.model_of(trial)
                 if context.ranks.on_rank_zero(partial(self.launch.is_open, trial)):
                     print(f"trial {trial.id} starts", flush=True)
-                    work_on(context, trial)
+                    work_on(context, trial, model)
             except (Exception, SystemExit, Interrupted) as error:
                 if isinstance(error, Interrupted) or self.stop.asked:
                     self.stop.asked = True
                     self.watcher.join()  # The watcher ends the process.
+                if waves.under_way:
+                    traceback.print_exc()
+                    self._leave(1, requeue=True)
                 failed = True
                 self._fail(trial, describe(error), traceback.format_exc())
                 # The other ranks may be waiting for this one, and a CUDA error spoils the whole process.
@@ -102,6 +108,8 @@ class Job:
                 os._exit(1)
         cluster = self.launch.claim.cluster
         self.stop.unsaved_work.acquire(timeout=max(5, cluster.signal_delay / 2))
+        with suppress(OSError):
+            self.launch.wave_file(self.trials).unlink()  # No trial of the wave is to blame.
         # With SIGTERM the job is being cancelled, or Slurm requeues it by itself.
         if self.signals != {signal.SIGUSR2} or self.environment.global_rank:
             self._leave(0, requeue=False)

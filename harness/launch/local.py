@@ -72,7 +72,8 @@ class LocalJobs:
                 continue
             del self.jobs[slot]
             if left := next(filter(self.launch.is_open, self.packs[slot]), None):
-                if self._failures(slot) == self.failures_at_start[slot]:
+                in_wave = self.launch.wave_file(self.packs[slot]).exists()
+                if self._failures(slot) == self.failures_at_start[slot] and not in_wave:
                     cause = "its process died: killed, perhaps for lack of memory, or crashed"
                     self.launch.record_failure(left, Failure(cause, self.launch.log_of(job.job_id)))
                 if any(map(self.launch.is_open, self.packs[slot])):

@@ -1,11 +1,17 @@
 """Packs: the trials that one job runs, so that imports, data and the device are paid for once."""
 
 import heapq
+from collections.abc import Iterable
 
 from oodcast.harness.spec.plan import Plan, Trial
 
 STEP_IMAGES = 8
 """A step's fixed cost, in images."""
+WAVE_MLPS, WAVE_NETS = 128, 16
+WAVE_PARAMETERS = 2**27
+"""It bounds the checkpoints that must be saved between a warning and the end of the job."""
+WAVE_VALUES = 2**23
+"""Of the input batches of one step."""
 
 
 def split_into_packs(plan: Plan, trials: list[Trial], count: int) -> list[list[Trial]]:
@@ -27,3 +33,22 @@ def split_into_packs(plan: Plan, trials: list[Trial], count: int) -> list[list[T
             packs[index].append(place)
             heapq.heapreplace(loads, (load - negative_cost, size + 1, index))
     return [[trials[place] for place in sorted(pack)] for pack in packs]
+
+
+def wave_share(plan: Plan, trial: Trial) -> float:
+    """The part of a wave that the trial fills. A GPU is busy with one wave, and has the memory for it."""
+    setup, suite = plan.setups[trial.setup], plan.suite(trial)
+    values = min(plan.recipe(trial).batch_size, suite.train.images) * suite.channels * suite.size**2
+    most = WAVE_MLPS if setup.model.name.removeprefix("vp_") == "mlp" else WAVE_NETS
+    return max(1 / most, setup.parameters / WAVE_PARAMETERS, values / WAVE_VALUES)
+
+
+def first_wave(plan: Plan, trials: Iterable[Trial]) -> list[Trial]:
+    """As many of these trials of one net as fit in a wave, from the first on."""
+    wave, filled = [], 0.0
+    for trial in trials:
+        filled += wave_share(plan, trial)
+        if filled > 1:
+            break
+        wave.append(trial)
+    return wave

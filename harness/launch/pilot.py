@@ -31,6 +31,7 @@ def run_pilot(run: Run, plan: Plan, cluster: ClusterConfig, snapshot: Path) -> N
     shutil.copytree(run.path / "labels", pilot.path / "labels", dirs_exist_ok=True)
     launch, trials = claim_what_is_left(pilot, short, jobs, short.trials)
     if launch:
+        launch.mark("alone")
         start(launch, trials, snapshot)
     wait_for_jobs(pilot, short)
     if not all(pilot.is_done(short, trial) for trial in short.trials):

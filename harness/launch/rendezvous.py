@@ -10,7 +10,8 @@ import torch.distributed as dist
 from submitit import JobEnvironment
 from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
-from oodcast.harness.runtime.ranks import Ranks, pick_device
+from oodcast.harness.runtime.devices import pick_device
+from oodcast.harness.runtime.ranks import Ranks
 from oodcast.harness.store.files import read_json, write_json
 
 MEETING = timedelta(minutes=10)

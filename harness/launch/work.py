@@ -5,12 +5,15 @@ from oodcast.harness.score.trial import score_trial
 from oodcast.harness.spec.plan import Trial
 from oodcast.harness.store.files import Damaged
 from oodcast.harness.train.trial import Training
+from oodcast.models import Classifier
 
 
-def work_on(context: Context, trial: Trial) -> None:
+def work_on(context: Context, trial: Trial, model: Classifier | None = None) -> None:
+    """`model` is the trial's own, if it has just been trained."""
     folder, ranks = context.run.trial(trial), context.ranks
     try:
-        model = None if ranks.on_rank_zero(folder.training.exists) else Training(context, trial).run()
+        if not ranks.on_rank_zero(folder.training.exists):
+            model = Training(context, trial).run()
         if ranks.on_rank_zero(folder.training.exists):  # A pruned trial has no such file.
             score_trial(context, trial, model)
     except Damaged as damage:

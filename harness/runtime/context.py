@@ -63,6 +63,7 @@ class Context:
     plan: Plan
     ranks: Ranks
     fast_gpu: bool = False
+    """`cluster.fast_gpu`, where there is a GPU."""
     stop: Stop = field(default_factory=Stop)
     read_images: Callable[[str], Images] | None = None
     """By default, images come from the run's cache."""

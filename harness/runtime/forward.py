@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from oodcast.datasets import Images
 from oodcast.datasets.stream import prefetch
+from oodcast.harness.runtime.devices import numerics, upload
 from oodcast.harness.runtime.ranks import Ranks
 from oodcast.models import Classifier
 
@@ -29,19 +30,23 @@ def forward(model: Classifier, images: Images, ranks: Ranks, *, features: bool) 
     Ranks share out whole batches, so the result is the same for any number of them.
     """
     model.eval()
-    batch = min(256, max(32, 2**20 // math.prod(images.shape[1:])))
-
+    scale = 1 if ranks.device.type == "cpu" else 4
+    batch = min(256 * scale, max(32, 2**20 * scale**2 // math.prod(images.shape[1:])))
     span = batch * math.ceil(len(images) / batch / ranks.size)
+
+    def outputs(start: int, last: int) -> tuple[Tensor, Tensor]:
+        pixels = upload(images[start : start + batch], ranks.device)
+        prefetch(images, slice(start + batch, min(start + 2 * batch, last)))
+        found, logits = model.outputs(pixels)
+        return found if features else found[:, :0], logits
 
     def run(first: int) -> list[Tensor]:
         # The outputs are filled in place. Small results kept between large batches would fragment the heap,
         # which would then grow with the set.
         last, whole = min(first + span, len(images)), list[Tensor]()
         for start in range(first, last, batch):
-            pixels = images[start : start + batch].to(ranks.device)
-            prefetch(images, slice(start + batch, min(start + 2 * batch, last)))
-            found, logits = model.outputs(pixels)
-            parts = found if features else found[:, :0], logits
+            with numerics(fast=False):
+                parts = outputs(start, last)
             whole = whole or [torch.empty(last - first, part.shape[1], dtype=torch.float32) for part in parts]
             for output, part in zip(whole, parts, strict=True):
                 output[start - first : start - first + batch] = part

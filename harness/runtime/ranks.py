@@ -11,16 +11,6 @@ from torch.nn.functional import batch_norm
 from torch.overrides import TorchFunctionMode
 
 
-def pick_device(local_rank: int) -> torch.device:
-    """One of the GPUs that the job was given. CUDA_VISIBLE_DEVICES stays as Slurm set it."""
-    if not torch.cuda.is_available():
-        torch.set_flush_denormal(True)  # Weights that decay to nothing would make each step many times slower.
-        return torch.device("cpu")
-    device = torch.device("cuda", local_rank % torch.cuda.device_count())
-    torch.cuda.set_device(device)
-    return device
-
-
 @dataclass(frozen=True)
 class Ranks:
     """This process's place in its group. With a `size` of 1, nothing here touches torch.distributed."""

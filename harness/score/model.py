@@ -14,6 +14,7 @@ from oodcast.estimators.base import NEEDS
 from oodcast.harness.code import digest
 from oodcast.harness.errors import Unavailable
 from oodcast.harness.runtime.context import Sets
+from oodcast.harness.runtime.devices import upload
 from oodcast.harness.runtime.forward import forward
 from oodcast.harness.runtime.ranks import Ranks
 from oodcast.harness.spec.plan import SetInfo
@@ -33,6 +34,7 @@ class ModelUnderTest:
     load_initial: Callable[[], Classifier] | None = None
     """The model as it was before training."""
     frozen_backbone: bool = False
+    fast_gpu: bool = False
     train: SetInfo | None = None
     given: dict[str, Outputs] = field(default_factory=dict)
     """Outputs that were computed elsewhere, by the fingerprint of their set."""
@@ -116,7 +118,8 @@ class ModelUnderTest:
             freeze_backbone=self.frozen_backbone,
         )
         labels = torch.tensor(self.mask)[labels] if self.mask else labels
-        trainer = Trainer(self.load_initial().private_copy(), images, labels, recipe, self.seed, self.ranks.alone())
+        model, ranks = self.load_initial().private_copy(), self.ranks.alone()
+        trainer = Trainer(model, upload(images, ranks.device), labels, recipe, self.seed, ranks, fast_gpu=self.fast_gpu)
         with torch.enable_grad():
             while not trainer.finished:
                 trainer.advance()

@@ -32,6 +32,7 @@ def trial_model(context: Context, trial: Trial, trained: Classifier | None = Non
         load=cache(lambda: trained or context.trained_model(trial)),
         load_initial=cache(partial(context.initial_model, trial)),
         frozen_backbone=context.plan.recipe(trial).freeze_backbone,
+        fast_gpu=context.fast_gpu,
         train=context.plan.suite(trial).train,
         seed=trial.seed,
     )

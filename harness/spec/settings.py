@@ -224,7 +224,7 @@ class ClusterConfig:
     stderr_to_stdout: bool = False
     kind: str = setting("local", choices=("local", "slurm"))
     pack_size: int | None = setting(None, at_least=1)
-    fast_gpu: bool = False
+    fast_gpu: bool = True
     max_failures: int = setting(10, at_least=1)
 
     @property

@@ -97,11 +97,15 @@ class Launch:
         return str((self.logs / f"{job}_{rank}_log.out").relative_to(self.run.path))
 
     def mark(self, name: str) -> None:
-        """`closed` once the owner has no more to do, and `cancelled`."""
+        """`closed` once the owner has no more to do, `cancelled`, and `alone` if no trials may share a GPU."""
         write_bytes(self.path / name, b"")
 
     def is_marked(self, name: str) -> bool:
         return (self.path / name).exists()
+
+    def wave_file(self, pack: list[Trial]) -> Path:
+        """It is there while the pack's job trains several trials together, and names them."""
+        return self.path / f"wave-{pack[0].id}.json"
 
     def beat(self) -> None:
         (self.path / "claim.json").touch()

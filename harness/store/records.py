@@ -40,6 +40,7 @@ class Summary(NamedTuple):
     peak_bytes: int
     device: str
     ranks: int
+    numerics: str = ""
 
 
 class Evaluation(NamedTuple):

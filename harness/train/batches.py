@@ -15,6 +15,7 @@ from oodcast.datasets import Images
 from oodcast.datasets.augment import DRAWS, augment, resized_crop
 from oodcast.datasets.mixing import mix
 from oodcast.datasets.stream import prefetch
+from oodcast.harness.runtime.devices import upload
 from oodcast.harness.runtime.nets import seed_torch
 from oodcast.harness.runtime.ranks import Ranks
 from oodcast.harness.spec.settings import TrainConfig
@@ -50,18 +51,22 @@ class Batches:
         """This rank's share of the steps from `step` on. No chunk crosses an epoch or a cycle."""
         recipe, device, rng = self.recipe, self.ranks.device, np.random.default_rng([self.seed, 1, step])
         rows = self._rows(step)
-        images, labels = self.images[rows.flatten()].to(device), self.labels[rows.flatten()].to(device)
+        if isinstance(self.images, Tensor):
+            images = upload(self.images[upload(rows.flatten(), self.images.device)], device)
+        else:
+            images = upload(self.images[rows.flatten()], device)
+        labels = upload(self.labels[rows.flatten()], device)
         prefetch(self.images, self._rows(step + len(rows)).flatten())
 
         def draws(count: int = DRAWS) -> Tensor:
             everyones = torch.from_numpy(rng.random((len(rows), self.size, count), dtype=np.float32))
             return everyones[:, self._prepared].flatten(0, 1)
 
-        images = augment(images, draws().to(device), shift=recipe.shift, hflip=recipe.hflip, vflip=recipe.vflip)
+        images = augment(images, upload(draws(), device), shift=recipe.shift, hflip=recipe.hflip, vflip=recipe.vflip)
         # Dropout draws from torch's own generator. Seeding it for each chunk leaves it no state to save.
         seed_torch(int(rng.integers(2**62)) + self.ranks.rank)
         if recipe.crop_area:
-            images = resized_crop(images, draws().to(device), recipe.crop_area)
+            images = resized_crop(images, upload(draws(), device), recipe.crop_area)
         if recipe.randaugment_ops:
             from oodcast.datasets.randaugment import rand_augment  # torchvision is slow to import.
 

@@ -16,6 +16,9 @@ from oodcast.harness.train.inplace import InPlaceLinear
 
 
 class Optimizer:
+    _step_supports_amp_scaling = True
+    """GradScaler then sets `grad_scale` and `found_inf` for each step, and makes the host wait for neither."""
+
     def __init__(self, parameters: Iterable[nn.Parameter], recipe: TrainConfig, in_place: InPlaceLinear) -> None:
         self.parameters: list[Tensor] = [parameter for parameter in parameters if parameter.requires_grad]
         if not self.parameters:
@@ -37,6 +40,7 @@ class Optimizer:
         weights, *state = ([column[place] for place in used] for column in (self.parameters, *self.state))
         gradients: list[Any] = [weight.grad for weight in weights]
         common: dict[str, Any] = {"lr": lr, "weight_decay": self.recipe.weight_decay, "fused": True, "maximize": False}
+        common |= {name: getattr(self, name, None) for name in ("grad_scale", "found_inf")}
         with torch.no_grad():
             if self.recipe.optimizer == "adamw":
                 means, squares, counts = state
@@ -68,9 +72,6 @@ class Optimizer:
     def zero_grad(self) -> None:
         for parameter in self.parameters:
             parameter.grad = None
-
-    def state_dict(self) -> list[list[Any]]:
-        return self.state
 
     def load_state_dict(self, state: list[list[Tensor]]) -> None:
         """By copying, since the fused kernels need each buffer in its weight's own memory layout."""

@@ -1,21 +1,56 @@
 """A training step as a CUDA graph, so that a small batch does not wait for the host to launch its kernels."""
 
-from collections.abc import Callable
+import pickle
+import random
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Protocol
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from oodcast.harness.errors import describe
 from oodcast.harness.train.batches import Batch
+from oodcast.harness.train.comparison import steps_agree
 
-type Step = Callable[[Batch, Tensor], Tensor]
-"""From a batch and the learning rate to the loss. It must never make the host wait."""
-WARM_UP = 3
+PLAIN_STEPS = 4
+"""The first warms up, the second is watched for what a graph cannot repeat, and the others check the graph."""
+
+
+class Replayable(Protocol):
+    net: nn.Module
+
+    def __call__(self, batch: Batch, lr: Tensor) -> Tensor: ...
+
+    def state(self) -> list[list[Tensor]]: ...
+
+
+@cache
+def side_stream(index: int) -> torch.cuda.Stream:
+    """They are kept, since cuBLAS and the allocator hold memory for every stream that they have met."""
+    return torch.cuda.Stream()
+
+
+@contextmanager
+def on_capture_stream() -> Iterator[None]:
+    """A graph cannot be captured on the default stream, and libraries must have warmed up where it is."""
+    current = torch.cuda.current_stream()
+    side = side_stream(0) if current == torch.cuda.default_stream() else current
+    side.wait_stream(current)
+    try:
+        with torch.cuda.stream(side):
+            yield
+    finally:
+        current.wait_stream(side)
 
 
 def capture(work: Callable[[], Tensor]) -> Callable[[], Tensor]:
     """Record the work without doing it. Each call of the result does it, on what its tensors hold by then."""
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
         result = work()
 
     def replay() -> Tensor:
@@ -25,36 +60,76 @@ def capture(work: Callable[[], Tensor]) -> Callable[[], Tensor]:
     return replay
 
 
-def warm_up(work: Callable[[], Tensor]) -> Tensor:
-    """Libraries must have made their choices and workspaces before a capture, on a stream other than the default."""
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        result = work()
-    torch.cuda.current_stream().wait_stream(side)
-    return result
+@contextmanager
+def host_waits() -> Iterator[list[str]]:
+    """Afterwards the list has each place at which the host waited for the GPU."""
+    places: list[str] = []
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            yield places
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    places += [f"{each.filename}:{each.lineno}" for each in caught if "called a synchronizing" in str(each.message)]
+
+
+def host_state(net: nn.Module) -> bytes:
+    """What the net's Python code may change in a step. A graph would repeat one step's values for ever."""
+    numbers = [value for part in net.modules() for value in vars(part).values() if isinstance(value, int | float)]
+    tensors = [id(each) for part in net.modules() for each in (*part.parameters(False), *part.buffers(False))]
+    return pickle.dumps((numbers, tensors, random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()))
 
 
 class Replayed:
-    """A step that reads all that varies from tensors of its own. The warm-up steps are real ones."""
+    """A step that reads all that varies from tensors of its own. It stays plain if a graph would not equal it."""
 
-    def __init__(self, step: Step) -> None:
-        self.step, self.calls = step, 0
+    def __init__(self, step: Replayable) -> None:
+        self.step, self.calls, self.refused = step, 0, False
+        self.replay: Callable[[], Tensor] | None = None
 
-    def __call__(self, batch: Batch, lr: float) -> Tensor:
+    @property
+    def is_graph(self) -> bool:
+        return self.calls > PLAIN_STEPS and not self.refused
+
+    def __call__(self, batch: Batch, lr: Tensor) -> Tensor:
+        if self.refused:
+            return self.step(batch, lr)
         if not self.calls:
             self.batch = Batch(*(None if part is None else part.clone() for part in batch))  # type: ignore[arg-type]
-            self.lr = torch.zeros((), device=batch.inputs.device)
-        for own, part in zip(self.batch, batch, strict=True):
+            self.lr = lr.clone()
+        for own, part in zip((*self.batch, self.lr), (*batch, lr), strict=True):
             if own is not None and part is not None:
                 own.copy_(part)
-        self.lr.fill_(lr)
         self.calls += 1
-        if self.calls <= WARM_UP:
-            return warm_up(self._work)
-        if self.calls == WARM_UP + 1:
-            self.replay = capture(self._work)
-        return self.replay()
+        if self.replay and self.is_graph:
+            return self.replay()
+        work = partial(self.step, self.batch, self.lr)
+        with on_capture_stream():
+            if self.calls == 1:
+                return work()
+            return self._watched(work) if self.calls == 2 else self._compared(work)
 
-    def _work(self) -> Tensor:
-        return self.step(self.batch, self.lr)
+    def _watched(self, work: Callable[[], Tensor]) -> Tensor:
+        before = host_state(self.step.net)
+        with host_waits() as places:
+            loss = work()
+        if places:
+            self._refuse(f"it makes the host wait, at {places[0]}")
+        elif host_state(self.step.net) != before:
+            self._refuse("the net changes its own attributes, or draws random numbers on the host")
+        return loss
+
+    def _compared(self, work: Callable[[], Tensor]) -> Tensor:
+        try:
+            self.replay = self.replay or capture(work)
+        except RuntimeError as error:
+            self._refuse(f"its capture failed with {describe(error.__context__ or error)}")
+            return work()
+        losses: list[Tensor] = []
+        if not steps_agree(self.replay, lambda: losses.append(work()), self.step.state()):
+            self._refuse("the graph gives other weights than the plain step")
+        return losses[0]
+
+    def _refuse(self, reason: str) -> None:
+        print(f"the training step runs without a CUDA graph: {reason}", flush=True)
+        self.refused, self.replay = True, None

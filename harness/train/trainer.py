@@ -1,28 +1,28 @@
 """The one trainer, for every model, device and number of ranks."""
 
 import math
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
-from torch.nn.parallel import DistributedDataParallel
+from torch import Tensor
 
 from oodcast.datasets import Images
-from oodcast.harness.runtime.ranks import GlobalBatchNorm, Ranks
+from oodcast.harness.runtime.devices import numerics, upload
+from oodcast.harness.runtime.ranks import Ranks
 from oodcast.harness.spec.settings import TrainConfig
-from oodcast.harness.train.batches import Batch, Batches
+from oodcast.harness.train.batches import Batches
 from oodcast.harness.train.inplace import InPlaceLinear, plain_linear_layers
-from oodcast.harness.train.optimizer import Optimizer
+from oodcast.harness.train.losses import Curve, UnreadLosses
 from oodcast.harness.train.replay import Replayed
+from oodcast.harness.train.step import Step
 from oodcast.models import Classifier
-from oodcast.models.outputs import run_net
+
+LEAST_REPLAYED_STEPS = 20
+"""A shorter training would spend more on its graph than the graph saves."""
 
 
 class Trainer:
-    """Trains a chunk of steps at a time: a chunk is augmented at once, and the host waits only at its end."""
+    """Trains a chunk of steps at a time. A chunk is augmented at once."""
 
     def __init__(
         self,
@@ -35,40 +35,35 @@ class Trainer:
         *,
         fast_gpu: bool = False,
     ) -> None:
-        """`fast_gpu` replays the step as a CUDA graph where it can, and lets mixed precision go channels-last."""
-        self.model, self.recipe, self.ranks = model, recipe, ranks
+        """`fast_gpu` trains in TF32 and channels-last, and replays the step as a CUDA graph where it can."""
+        self.model, self.recipe, self.ranks, self.fast_gpu = model, recipe, ranks, fast_gpu
         self.batches = Batches(images, labels, recipe, seed, ranks)
         self.epoch_steps = self.batches.epoch_steps
         self.total_steps = recipe.steps_on(len(labels))
         self.step = 0
-        self.loss_sums: list[float] = []
-        """Over the steps of each epoch so far."""
+        """On a GPU, the last steps may still be queued."""
+        self.losses = Curve(self.epoch_steps)
+        self.unread = UnreadLosses([self.losses], ranks)
 
         if recipe.freeze_backbone:
             head = {parameter for layer in model.heads() for parameter in layer.parameters()}
             for parameter in set(model.parameters()) - head:
                 parameter.requires_grad_(False)
-        on_cpu = ranks.device.type == "cpu"
-        if on_cpu or (fast_gpu and recipe.precision != "float32"):
+        on_cpu, alone = ranks.device.type == "cpu", ranks.size == 1
+        if on_cpu or fast_gpu:
             model.lay_out_for_training(self.batches.size, images.shape[1:])
-        lone_sgd = recipe.optimizer == "sgd" and ranks.size == 1
-        # float16's loss scaling makes the host wait at every step.
-        replayed = fast_gpu and lone_sgd and recipe.precision != "float16"
-        in_place = on_cpu and lone_sgd and recipe.precision == "float32" and not replayed
+        in_place = on_cpu and alone and recipe.optimizer == "sgd" and recipe.precision == "float32" and not fast_gpu
         self.in_place = InPlaceLinear(plain_linear_layers(model.net) if in_place else [])
-        self.update: Callable[[Batch, float], Tensor] = Replayed(self._update) if replayed else self._update
-        self.optimizer = Optimizer(model.parameters(), recipe, self.in_place)
-        self.scaler = torch.amp.GradScaler(ranks.device.type, enabled=recipe.precision == "float16")
-        self.net: nn.Module = model.net
-        self.gives_logits = False
-        self.statistics: AbstractContextManager[Any] = nullcontext()
-        if ranks.size > 1:
-            self.net = DistributedDataParallel(model.net, find_unused_parameters=True)
-            self.statistics = GlobalBatchNorm()
+        self.plain_step = Step(model, recipe, ranks, self.batches.size, self.in_place)
+        # The check of a graph undoes a step, and float16's loss scaler offers no way to do that.
+        replayed = fast_gpu and alone and recipe.precision != "float16" and self.total_steps >= LEAST_REPLAYED_STEPS
+        self.replayed = Replayed(self.plain_step) if replayed else None
+        self.modes = {"tf32"} if fast_gpu else set()
+        """The ways in which any of its steps left the plain path."""
 
     @property
     def diverged(self) -> bool:
-        return bool(self.loss_sums) and not math.isfinite(self.loss_sums[-1])
+        return self.losses.diverged
 
     @property
     def finished(self) -> bool:
@@ -77,15 +72,13 @@ class Trainer:
     @property
     def curve(self) -> list[float]:
         """The mean running loss of each epoch."""
-        return [total / self._steps_in(epoch) for epoch, total in enumerate(self.loss_sums)]
-
-    def _steps_in(self, epoch: int) -> int:
-        return min(self.epoch_steps, self.step - epoch * self.epoch_steps)
+        self.unread.read()
+        return self.losses.means
 
     def skip_to(self, step: int, curve: list[float]) -> None:
         """Go on from where another trainer ended, with this `curve`."""
         self.step = step
-        self.loss_sums = [mean * self._steps_in(epoch) for epoch, mean in enumerate(curve)]
+        self.losses.start_from(step, curve)
 
     def learning_rate(self, step: int) -> float:
         """Each cycle has the whole schedule."""
@@ -97,53 +90,45 @@ class Trainer:
 
     def advance(self) -> None:
         """Train one chunk."""
-        if self.step % self.epoch_steps == 0:
-            self.loss_sums.append(0.0)
         self.model.train(not self.recipe.freeze_backbone)
-        with self.in_place.active():
-            chunk = enumerate(self.batches.chunk(self.step, self.model), self.step)
-            losses = [self.update(batch, self.learning_rate(step)) for step, batch in chunk]
-        self.step += len(losses)
-        self.loss_sums[-1] += self.ranks.sum(torch.stack(losses).sum()).item() / self.ranks.size
-
-    def _logits(self, inputs: Tensor) -> Tensor:
-        """The first step shows whether the net gives plain logits. If so, the others call it with no overhead."""
-        if self.gives_logits:
-            logits: Tensor = self.net(inputs)
-            return logits
-        _, logits, adapted, _ = run_net(self.net, inputs, len(self.model.classes))
-        self.gives_logits = not adapted
-        return logits
-
-    def _update(self, batch: Batch, lr: float | Tensor) -> Tensor:
-        precision, device = self.recipe.precision, self.ranks.device.type
-        kind = getattr(torch, precision)
-        mixed = nullcontext() if precision == "float32" else torch.autocast(device, kind, cache_enabled=False)
-        with mixed, self.statistics:
-            logits = self._logits(batch.inputs)
-            loss = cross_entropy(logits, batch.labels)
-            if batch.partners is not None and batch.kept is not None:
-                loss = batch.kept * loss + (1 - batch.kept) * cross_entropy(logits, batch.partners)
-        if self.ranks.size > 1:
-            # DDP gives all ranks one weight, but their shards may differ in size.
-            loss = loss * (len(logits) * self.ranks.size / self.batches.size)
-        self.scaler.scale(loss).backward()
-        self.scaler.step(self.optimizer, lr)  # type: ignore[arg-type]
-        self.scaler.update()
-        self.optimizer.zero_grad()
-        return loss.detach()
+        chunk = self.batches.chunk(self.step, self.model)
+        rates = [self.learning_rate(step) for step in range(self.step, self.step + len(chunk))]
+        self.unread.read_if_due()  # The GPU has had all the time that the chunk took to prepare.
+        with self.in_place.active(), numerics(fast=self.fast_gpu):
+            if self.replayed:
+                on_device = upload(torch.tensor(rates), self.ranks.device)
+                self.unread.add(list(map(self.replayed, chunk, on_device, strict=True)))
+                self.modes |= {"graph"} if self.replayed.is_graph else set()
+            else:
+                self.unread.add(list(map(self.plain_step, chunk, rates, strict=True)))
+        self.step += len(chunk)
+        if self.finished:
+            self.unread.read()
 
     def release(self) -> Classifier:
         """End the training. The model gets the memory layout that a loaded one has, so both round alike."""
-        for parameter in self.model.parameters():
-            parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
+        self.unread.read()
+        self.replayed = None
+        for tensor in (*self.model.parameters(), *self.model.buffers()):
+            tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
         return self.model
 
     def state_dict(self) -> dict[str, Any]:
-        parts = {name: getattr(self, name).state_dict() for name in ("model", "optimizer", "scaler")}
-        return parts | {"step": self.step, "loss_sums": self.loss_sums}
+        """The tensors are copies. Saving a stacked trial's own would write out the whole stack."""
+        self.unread.read()
+        return {
+            "model": {name: each.to("cpu", copy=True) for name, each in self.model.state_dict().items()},
+            "optimizer": [[each.to("cpu", copy=True) for each in kind] for kind in self.plain_step.optimizer.state],
+            "scaler": self.plain_step.scaler.state_dict(),
+            "step": self.losses.steps,
+            "loss_sums": self.losses.sums,
+            "modes": sorted(self.modes),
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name in ("model", "optimizer", "scaler"):
-            getattr(self, name).load_state_dict(state[name])
-        self.step, self.loss_sums = state["step"], state["loss_sums"]
+        self.model.load_state_dict(state["model"])
+        self.plain_step.optimizer.load_state_dict(state["optimizer"])
+        self.plain_step.scaler.load_state_dict(state["scaler"])
+        self.step = self.losses.steps = state["step"]
+        self.losses.sums = state["loss_sums"]
+        self.modes |= set(state.get("modes", []))  # Format 1 has none.

@@ -21,29 +21,80 @@ from oodcast.models import Classifier
 
 class Training:
     def __init__(self, context: Context, trial: Trial) -> None:
+        """The trial as its checkpoint or its parent left it."""
         self.context, self.trial = context, trial
         self.plan, self.ranks = context.plan, context.ranks
         self.folder, self.suite = context.run.trial(trial), context.plan.suite(trial)
-        self.started = time.monotonic()
-        self.step_seconds: list[float] = []
+        began = time.monotonic()
         images, labels = context.sets.images(self.suite.train), context.sets.labels(self.suite.train)
-        recipe = self.plan.recipe(trial)
-        model = context.initial_model(trial)
-        fast = self.ranks.device.type == "cuda" and context.fast_gpu
-        self.trainer = Trainer(model, images, labels, recipe, trial.seed, self.ranks, fast_gpu=fast)
+        model, recipe = context.initial_model(trial), self.plan.recipe(trial)
+        self.trainer = Trainer(model, images, labels, recipe, trial.seed, self.ranks, fast_gpu=context.fast_gpu)
+        self.earlier_seconds, self.pruned = 0.0, False
+        if state := self.ranks.on_rank_zero(self._checkpoint):
+            self.trainer.load_state_dict(state)
+            self.earlier_seconds = state["seconds"]
+            print(f"trial {trial.id} resumes at step {self.trainer.step}", flush=True)
+        elif trial.parent:
+            self._take_over()
+        self.earlier_seconds += time.monotonic() - began
+        epochs = math.ceil(self.trainer.total_steps / self.trainer.epoch_steps)
+        self.rungs = {epoch * self.trainer.epoch_steps for epoch in asha.rungs(self.plan, epochs) if not trial.parent}
 
     def run(self) -> Classifier:
-        """Write `train.h5`, or the record of a pruned trial."""
-        trainer = self.trainer
-        if state := self.ranks.on_rank_zero(self._checkpoint):
-            trainer.load_state_dict(state)
-            self.started -= state["seconds"]
-            print(f"trial {self.trial.id} resumes at step {trainer.step}", flush=True)
-        elif self.trial.parent:
-            self._take_over()
+        """Train the trial alone."""
+        self.start(company=1)
         with self.context.stop.unsaved_work:
-            status = self._train()
-        model = trainer.release()
+            while not self.status:
+                self.trainer.advance()
+                if self.after_chunk():
+                    raise Interrupted
+        return self.finish()
+
+    def start(self, company: int) -> None:
+        """Start the clock. Each of the `company` trials that train together is charged its share of the time."""
+        self.company, self.step_seconds = company, list[float]()
+        self.started = self.saved = time.monotonic()
+        self.last_read = self.trainer.losses.steps, self.started
+
+    @property
+    def seconds(self) -> float:
+        return self.earlier_seconds + (time.monotonic() - self.started) / self.company
+
+    @property
+    def status(self) -> str:
+        """Empty while the training goes on."""
+        if self.pruned:
+            return "pruned"
+        if self.trainer.diverged:
+            return "diverged"
+        return "done" if self.trainer.finished else ""
+
+    def after_chunk(self) -> bool:
+        """Prune at a rung, and save a checkpoint when one is due. True if the job must stop, and one is saved."""
+        trainer, now = self.trainer, time.monotonic()
+        new_steps = trainer.losses.steps - self.last_read[0]
+        if new_steps:
+            self.step_seconds.append((now - self.last_read[1]) / new_steps / self.company)
+            self.last_read = trainer.losses.steps, now
+        if trainer.step in self.rungs:
+            trainer.unread.read()
+            self.pruned = not trainer.diverged and not self._survives()
+        # Ranks must wait for their GPUs to agree on anything, so they do that only when they have just read.
+        if self.pruned or (self.ranks.size > 1 and not new_steps):
+            return False
+        stop, due = self.ranks.any(
+            self.context.stop.asked, now - self.saved >= self.plan.config.store.checkpoint_seconds
+        )
+        if stop or due:
+            state = trainer.state_dict() | {"seconds": self.seconds}
+            self.ranks.on_rank_zero(lambda: tensors.save(self.folder.resume, state))
+            self.context.stop.progressed, self.saved = True, time.monotonic()
+        return stop
+
+    def finish(self) -> Classifier:
+        """Write `train.h5`, or the record of a pruned trial."""
+        model = self.trainer.release()
+        status = self.status
         clean = self._evaluate(self.suite.train) if status == "done" else UNKNOWN
         if status == "done" and not math.isfinite(clean.loss):
             status, clean = "diverged", UNKNOWN
@@ -58,26 +109,6 @@ class Training:
             self.trainer.model.load_state_dict(self.context.trained_model(parent).state_dict())
             with hdf5.read(self.context.run.trial(parent).training) as file:
                 self.trainer.skip_to(int(file["summary"]["steps"][0]), file["loss_curve"][()].tolist())
-
-    def _train(self) -> str:
-        trainer, saved = self.trainer, time.monotonic()
-        epochs = math.ceil(trainer.total_steps / trainer.epoch_steps)
-        rungs = {epoch * trainer.epoch_steps for epoch in asha.rungs(self.plan, epochs) if not self.trial.parent}
-        period = self.plan.config.store.checkpoint_seconds
-        while not trainer.finished:
-            step, began = trainer.step, time.monotonic()
-            trainer.advance()
-            self.step_seconds.append((time.monotonic() - began) / (trainer.step - step))
-            if trainer.step in rungs and not trainer.diverged and not self._survives():
-                return "pruned"
-            stop, due = self.ranks.any(self.context.stop.asked, time.monotonic() - saved >= period)
-            if stop or due:
-                state = trainer.state_dict() | {"seconds": time.monotonic() - self.started}
-                self.ranks.on_rank_zero(lambda: tensors.save(self.folder.resume, state))  # noqa: B023 - called at once
-                self.context.stop.progressed, saved = True, time.monotonic()
-            if stop:
-                raise Interrupted
-        return "diverged" if trainer.diverged else "done"
 
     def _checkpoint(self) -> dict[str, Any] | None:
         try:
@@ -102,15 +133,16 @@ class Training:
         curve, device = self.trainer.curve, self.ranks.device
         summary = Summary(
             status=status,
-            steps=self.trainer.step,
+            steps=self.trainer.losses.steps,
             running_loss=curve[-1] if curve else math.nan,
             train_loss=clean.loss,
             train_accuracy=clean.accuracy,
-            train_seconds=time.monotonic() - self.started,
+            train_seconds=self.seconds,
             step_seconds=statistics.median(self.step_seconds or [0.0]),
             peak_bytes=peak_memory(device),
             device=torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
             ranks=self.ranks.size,
+            numerics=" ".join(sorted(self.trainer.modes)),
         )
         spec = self.plan.initial_model(self.trial)
         config = TrainingConfig(

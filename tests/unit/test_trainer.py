@@ -4,7 +4,6 @@ import io
 import pytest
 import torch
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, log_loss
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.functional import cross_entropy
 
 from oodcast.estimators import Outputs, Source, create_estimator
@@ -26,8 +25,8 @@ from tests.unit.test_datasets import random_set
 CPU = Ranks(torch.device("cpu"))
 
 
-def trainer(count=40, name="mlp", options=None, fast_gpu=False, **recipe):
-    torch.manual_seed(0)
+def trainer(count=40, name="mlp", options=None, fast_gpu=False, seed=0, **recipe):
+    torch.manual_seed(seed)
     net = create_model(name, num_classes=3, input_size=8, **({"width": 16} if options is None else options))
     data = random_set(count)
     return Trainer(
@@ -35,7 +34,7 @@ def trainer(count=40, name="mlp", options=None, fast_gpu=False, **recipe):
         data.images,
         data.labels,
         TrainConfig(**recipe),
-        0,
+        seed,
         CPU,
         fast_gpu=fast_gpu,
     )
@@ -91,24 +90,6 @@ def test_a_layer_that_runs_twice_or_is_overwritten_is_left_to_autograd():
     assert plain_linear_layers(torch.nn.Sequential(layer, torch.nn.ReLU())) == [layer]
     assert plain_linear_layers(torch.nn.Sequential(layer, layer)) == []
     assert plain_linear_layers(torch.nn.Sequential(layer, torch.nn.ReLU(inplace=True))) == []
-
-
-@pytest.mark.parametrize("recipe", [{"momentum": 0.9}, {"mixup": 1.0, "cutmix": 1.0}])
-def test_a_replayed_step_reads_everything_that_varies_from_its_own_tensors(recipe, monkeypatch):
-    """As a CUDA graph does, the stand-in repeats the recorded operations and runs none of the Python again."""
-
-    def capture(work):
-        state = copy.deepcopy(replayed.state_dict())
-        graph = make_fx(lambda: work())()
-        replayed.load_state_dict(state)
-        return graph
-
-    monkeypatch.setattr("oodcast.harness.train.replay.capture", capture)
-    monkeypatch.setattr("oodcast.harness.train.replay.warm_up", lambda work: work())
-    settings = {"epochs": 3, "batch_size": 10, "shift": 1, "lr": 0.02, **recipe}
-    eager, replayed = trainer(**settings), trainer(fast_gpu=True, **settings)
-    torch.testing.assert_close(finish(replayed), finish(eager), atol=1e-4, rtol=1e-3)
-    assert replayed.curve == pytest.approx(eager.curve, rel=1e-4)
 
 
 def test_a_mixed_batch_is_trained_on_mixed_labels():

@@ -22,7 +22,7 @@ from oodcast.harness.code import forget_files
 from oodcast.harness.errors import BadInput, as_bad_input
 from oodcast.harness.plan.paths import absolute_code
 from oodcast.harness.runtime.brought import Brought, bring, bring_module, check_as_trained
-from oodcast.harness.runtime.ranks import pick_device
+from oodcast.harness.runtime.devices import pick_device
 from oodcast.harness.score.methods import kept_random_state
 from oodcast.harness.spec.settings import DataConfig, MetaConfig, ModelConfig, check_pixel_range, check_value
 from oodcast.harness.store.cache import Cache

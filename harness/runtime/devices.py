@@ -1,0 +1,39 @@
+"""Choosing a device, and what differs on a GPU: uploads and rounding."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def pick_device(local_rank: int) -> torch.device:
+    """One of the GPUs that the job was given. CUDA_VISIBLE_DEVICES stays as Slurm set it."""
+    if not torch.cuda.is_available():
+        torch.set_flush_denormal(True)  # Weights that decay to nothing would make each step many times slower.
+        return torch.device("cpu")
+    device = torch.device("cuda", local_rank % torch.cuda.device_count())
+    torch.cuda.set_device(device)
+    return device
+
+
+def upload(values: Tensor, device: torch.device) -> Tensor:
+    """A copy from ordinary memory would make the host wait for all the work that the GPU has queued."""
+    if device.type == "cuda" and values.is_cpu:
+        return values.pin_memory().to(device, non_blocking=True)
+    return values.to(device)
+
+
+@contextmanager
+def numerics(*, fast: bool) -> Iterator[None]:
+    """A GPU computes in TF32 with the kernels that time best, or else in float32 with repeatable kernels."""
+    cudnn: Any = torch.backends.cudnn
+    matmul = torch.backends.cuda.matmul
+    before = matmul.fp32_precision, cudnn.conv.fp32_precision, cudnn.benchmark, cudnn.deterministic
+    matmul.fp32_precision = cudnn.conv.fp32_precision = "tf32" if fast else "ieee"
+    cudnn.benchmark, cudnn.deterministic = fast, not fast
+    try:
+        yield
+    finally:
+        matmul.fp32_precision, cudnn.conv.fp32_precision, cudnn.benchmark, cudnn.deterministic = before
