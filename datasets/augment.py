@@ -4,12 +4,31 @@ The randomness comes in as an argument, a row per image, so that an image's fate
 which other images share its batch or its rank.
 """
 
+import math
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
 DRAWS = 4
-"""Uniform numbers per image, for each of the two functions here."""
+"""Uniform numbers per image, for `resized_crop` and for `augment`."""
+BOX_TRIES = 10
+BOX_DRAWS = 2 + 2 * BOX_TRIES
+
+
+def random_box(height: int, width: int, draws: Sequence[float], least_area: float) -> tuple[slice, slice]:
+    """The rows and columns of a crop from an image of any shape, distributed as torchvision's RandomResizedCrop."""
+    for size, shape in zip(draws[2::2], draws[3::2], strict=True):
+        area, aspect = height * width * (least_area + (1 - least_area) * size), (4 / 3) ** (2 * shape - 1)
+        tall, wide = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
+        if 0 < tall <= height and 0 < wide <= width:
+            top, left = int(draws[0] * (height - tall + 1)), int(draws[1] * (width - wide + 1))
+            break
+    else:
+        tall, wide = min(height, round(width * 4 / 3)), min(width, round(height * 4 / 3))
+        top, left = (height - tall) // 2, (width - wide) // 2
+    return slice(top, top + tall), slice(left, left + wide)
 
 
 def resized_crop(images: Tensor, draws: Tensor, least_area: float) -> Tensor:

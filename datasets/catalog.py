@@ -10,11 +10,18 @@ from oodcast.datasets.imageset import ImageSet
 from oodcast.datasets.listing import Listing, split_archive
 from oodcast.datasets.published import CATALOG, Entry, Form, Split
 
-__all__ = ["CATALOG", "entry_of", "find", "form_on_disk", "is_named"]
+__all__ = ["CATALOG", "entry_of", "find", "form_on_disk", "in_split", "is_named"]
 
 
 def is_named(reference: str) -> bool:
-    return bool(re.fullmatch(r"\w+:[\w*?]+", reference)) and not Path(reference).exists()
+    return bool(re.fullmatch(r"\w+:[\w*?]+(@\d+)?", reference)) and not Path(reference).exists()
+
+
+def in_split(reference: str, split: int) -> str:
+    """The reference to the same part of a benchmark's other split. Split 0 is the usual one."""
+    if split and not is_named(reference):
+        raise ValueError("only a published set has several splits: set search.splits=1 and data.split=0")
+    return f"{reference}@{split}" if split else reference
 
 
 def entry_of(name: str) -> Entry:
@@ -50,16 +57,18 @@ class Found:
             name=self.name,
             synthetic=self.entry.synthetic,
             partial=self.form.lossy or len(images) < self.split.count,
-            declares_classes=self.entry.declares_classes,
         )
 
 
 def find(reference: str, root: Path | None) -> list[Found]:
     """A test split is named after its data set, a domain after itself, and any other split after both."""
     name, _, pattern = reference.partition(":")
-    entry, found = entry_of(name), []
+    pattern, _, number = pattern.partition("@")
+    entry, found, repeat = entry_of(name), [], int(number or 0)
+    if repeat > len(entry.other_splits):
+        raise ValueError(f"{name} has no split number {repeat}: set search.splits={len(entry.other_splits) + 1}")
     for part in fnmatch.filter(entry.splits, "*" if pattern == "all" else pattern):
-        split = entry.splits[part]
+        split = [entry.splits, *entry.other_splits][repeat][part]
         if not (form := form_on_disk(split, root)):
             if root is None:
                 raise ValueError(f"{name}:{part} is read from disk: set data.root or OODCAST_DATA")

@@ -3,7 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from oodcast.datasets.arrays import from_named_arrays
+from oodcast.datasets.imageset import ImageSet
 from oodcast.datasets.listing import Listing, class_folders
+from oodcast.datasets.pixels import DEFAULT_SHAPE
 
 
 def _metadata(file: Path) -> Any:
@@ -61,3 +66,10 @@ def tiny_imagenet_part(folder: Path, wnids: Path, *, numbered: bool = False) -> 
     found, wanted = imagenet_v2(folder) if numbered else class_folders(folder), set(wnids.read_text().split())
     rows = [row for row, name in enumerate(found.labels) if name in wanted]
     return Listing([found.files[row] for row in rows], [found.labels[row] for row in rows])
+
+
+def robust_miniset(arrays: Path, wnids: Path) -> ImageSet:
+    """Its labels count Tiny ImageNet's classes in the order of their sorted folder names."""
+    with np.load(arrays, allow_pickle=False) as content:
+        named = {"images": content["test_images"], "labels": content["test_labels"]}
+    return from_named_arrays(named | {"classes": sorted(wnids.read_text().split())}, DEFAULT_SHAPE)

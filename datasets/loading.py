@@ -4,9 +4,11 @@ import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from oodcast.datasets import arrays, catalog, listing, manifest, trees
@@ -22,6 +24,8 @@ PENDING_FILES = 1024
 UNLABELLED, MASKED = "unlabelled:", "masked:"
 type Memo = Callable[[str, Callable[[], dict[str, Any]]], dict[str, Any]]
 """Gives what the function makes, perhaps from a cache under the key."""
+type Part = tuple[Callable[[], ImageSet | Listing], Callable[[ImageSet], ImageSet]]
+"""How to read one set of a reference, and how to give it its name."""
 
 
 def no_memo(key: str, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
@@ -40,25 +44,45 @@ def load(
     memo: Memo = no_memo,
     *,
     identify: bool = False,
+    streamed: bool = False,
 ) -> list[ImageSet]:
     """A set for each domain or matching split of `NAME:SPLIT`, or of a folder, zip, `.npz` or CSV file.
 
     `unlabelled:` in front ignores any labels. `masked:` declares that the set has no classes but its own.
-    With `identify`, the sets have their `identities`.
+    With `identify`, the sets have their `identities`. With `streamed`, even a few files are not kept in memory.
     """
     marker, rest = split_marker(reference)
-    if catalog.is_named(rest):
-        parts = catalog.find(rest, root)
-        sets = [part.describe(_decoded(part.read(), shape, memo, len(parts), identify)) for part in parts]
-    else:
-        path = Path(os.path.abspath(Path(rest).expanduser()))  # noqa: PTH100 - a link keeps its own name
-        name = path.stem if path.is_file() else path.name
-        found = _read_path(path, shape, labelled=marker != UNLABELLED)
-        sets = [
-            replace(_decoded(content, shape, memo, len(found), identify), name=domain or name)
-            for domain, content in found.items()
-        ]
+    found = _find(rest, root, shape, labelled=marker != UNLABELLED)
+    room = 0 if streamed else MEMORY_BYTES // len(found)
+    sets = [describe(_decoded(read(), shape, memo, room, identify)) for read, describe in found]
     return [marked(images, marker).shuffled() for images in sets]
+
+
+def load_sample(reference: str, count: int, root: Path | None, shape: Shape) -> ImageSet:
+    """At most `count` distinct images, without labels. Of a large folder, only that many files are decoded."""
+    (read, _), *_ = _find(split_marker(reference)[1], root, shape, labelled=False)
+    content, sample = read(), None
+    order = np.random.default_rng(0).permutation(len(content.files if isinstance(content, Listing) else content))
+    # More files are read where some repeat another.
+    for most in (count, 4 * count):
+        if isinstance(content, Listing):
+            sample = _decoded(Listing([content.files[row] for row in order[:most]], []), shape, no_memo, MEMORY_BYTES)
+        else:
+            sample = content.take(order[:most]).fitted(shape)
+        sample = sample.take(np.sort(np.unique(sample.digests, return_index=True)[1])[:count])
+        if len(sample) == count or most >= len(order):
+            break
+    assert sample is not None
+    return marked(sample, UNLABELLED).shuffled()
+
+
+def _find(reference: str, root: Path | None, shape: Shape, labelled: bool) -> list[Part]:
+    if catalog.is_named(reference):
+        return [(part.read, part.describe) for part in catalog.find(reference, root)]
+    path = Path(os.path.abspath(Path(reference).expanduser()))  # noqa: PTH100 - a link keeps its own name
+    name = path.stem if path.is_file() else path.name
+    found = _read_path(path, shape, labelled)
+    return [(partial(found.__getitem__, domain), partial(replace, name=domain or name)) for domain in found]
 
 
 def marked(images: ImageSet, marker: str) -> ImageSet:
@@ -86,20 +110,21 @@ def _read_path(path: Path, shape: Shape, labelled: bool) -> dict[str, Listing] |
     raise ValueError(f"{path} is not a folder, nor a .zip, .npz, .npy or .csv file")
 
 
-def _decoded(content: ImageSet | Listing, shape: Shape, memo: Memo, siblings: int, identify: bool) -> ImageSet:
+def _decoded(content: ImageSet | Listing, shape: Shape, memo: Memo, room: int, identify: bool = False) -> ImageSet:
+    """Files are streamed if they decode to more bytes than `room`."""
     if isinstance(content, ImageSet):
         return content.fitted(shape, identify=identify)
     if not content.files:
         raise ValueError("none of its images is on disk")
     key = _signature(content.files, shape, identify)
-    scan = memo(key, lambda: _scan(content.files, shape, MEMORY_BYTES // siblings, identify))
+    scan = memo(key, lambda: _scan(content.files, shape, room, identify))
     form = shape.with_ranges(scan["ranges"])
     stream = Stream(files=Stream.pack(content.files), checksums=scan["checksums"], digests=scan["digests"], form=form)
     labels, classes = (
         number_labels(content.labels) if content.labels else (torch.zeros(len(stream), dtype=torch.int64), ())
     )
     images = ImageSet(
-        images=scan.get("images", stream),
+        images=scan.get("images", stream) if room else stream,
         labels=labels,
         classes=classes,
         identities=scan.get("identities"),

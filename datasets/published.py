@@ -10,6 +10,7 @@ from oodcast.datasets.arrays import read_arrays
 from oodcast.datasets.download import Download
 from oodcast.datasets.listing import class_folders, read_list
 from oodcast.datasets.readers import CIFAR10, CIFAR100
+from oodcast.datasets.trees import pooled
 
 COMMON_CORRUPTIONS = (
     *("gaussian_noise", "shot_noise", "impulse_noise", "defocus_blur", "glass_blur", "motion_blur", "zoom_blur"),
@@ -39,9 +40,10 @@ class Entry:
     downloads: tuple[Download, ...] = ()
     """Only where the terms allow it and a checksum is published."""
     synthetic: bool = False
-    declares_classes: bool = False
     domains: bool = False
     """Whether a split is named by itself, as `sketch` is."""
+    other_splits: tuple[dict[str, Split], ...] = ()
+    """Where a benchmark is repeated on other draws of its images. `NAME:PART@1` refers to the first of them."""
 
 
 def _mnist(prefix: str) -> Form:
@@ -60,12 +62,12 @@ def _cifar10(split: str) -> tuple[Form, Form]:
     return official, Form(read_arrays, f"cifar10/{split}.npz")
 
 
-_FIRST_50 = Split(
-    500,
-    Form(readers.read_cifar_first_50, "cifar-10-batches-py"),
-    Form(readers.read_cifar_first_50, "ciFAIR-10"),
-    Form(read_arrays, "cifar10/train_first50.npz"),
-)
+def _fifty_a_class(draw: int) -> Split:
+    forms = [Form(readers.read_cifar_50, folder, draw=draw) for folder in ("cifar-10-batches-py", "ciFAIR-10")]
+    return Split(500, *forms, *([] if draw else [Form(read_arrays, "cifar10/train_first50.npz")]))
+
+
+_CIFAIR_TEST = Split(10_000, Form(readers.read_cifar, "ciFAIR-10", train=False, classes=CIFAR10))
 
 
 def _cifar_c(folder: str, classes: tuple[str, ...], record: int, md5: str) -> Entry:
@@ -90,21 +92,36 @@ def _wilds(read: Callable[..., Any], metadata: str, **counts: int) -> Entry:
 
 
 def _small_data(name: str, origin: str, roots: list[str], suffix: str, train: int, test: int) -> Entry:
-    """The small-data benchmark's lists. Its `trainval` is the source here."""
+    """The small-data benchmark's lists. Its `trainval` is the source here.
 
-    def forms(file: str) -> list[Form]:
-        lists = (f"{place}deic/{name}/{file}.txt" for place in ("", "layouts/"))
+    Its first paper has one split, in the repository deic. The second adds two, in gem.
+    """
+
+    def forms(file: str, draw: int) -> list[Form]:
+        first = [f"{place}deic/{name}/{file}.txt" for place in ("", "layouts/") if not draw]
+        lists = [*first, f"gem/datasets/{name}/{file}{draw}.txt"]
         return [Form(read_list, root, path, suffix=suffix) for path in lists for root in roots]
 
-    splits = {"train": Split(train, *forms("trainval")), "test": Split(test, *forms("test"))}
-    return Entry(f"{origin}, and the lists of https://github.com/cvjena/deic", splits)
+    def splits(draw: int) -> dict[str, Split]:
+        test_draw = 0 if name in ("cub", "clamm") else draw  # These two have an official test set.
+        return {"train": Split(train, *forms("trainval", draw)), "test": Split(test, *forms("test", test_draw))}
+
+    origin = f"{origin}, and a clone of https://github.com/lorenzobrigato/gem for its lists"
+    return Entry(origin, splits(0), other_splits=(splits(1), splits(2)))
 
 
-def _tiny_part(origin: str, folder: str, count: int, **options: bool) -> Entry:
-    form = Form(layouts.tiny_imagenet_part, folder, "tiny-imagenet-200/wnids.txt", **options)
-    return Entry(origin, {"test": Split(count, form)}, declares_classes=not options)
+def _minisets(letters: str, count: int, md5: str, *others: Form) -> Entry:
+    """From "GenFormer: Generated Images are All You Need to Improve Robustness of Transformers on Small Datasets"."""
+    file = f"tiny-imagenet-{letters}.npz"
+    official = Form(layouts.robust_miniset, f"robust_minisets/{file}", _WNIDS)
+    return Entry(
+        "https://github.com/CeMOS-IS/Robust-Minisets",
+        {"test": Split(count, official, *others)},
+        (Download(f"https://zenodo.org/records/13382927/files/{file}", md5, "robust_minisets"),),
+    )
 
 
+_WNIDS = "tiny-imagenet-200/wnids.txt"
 _V2 = {
     "matched_frequency": "imagenetv2-matched-frequency-format-val",
     "threshold": "imagenetv2-threshold0.7-format-val",
@@ -215,7 +232,11 @@ CATALOG = {
     ),
     "cifar10": Entry(
         "https://www.cs.toronto.edu/~kriz/cifar.html",
-        {"train": Split(50_000, *_cifar10("train")), "test": Split(10_000, *_cifar10("test")), "first50": _FIRST_50},
+        {
+            "train": Split(50_000, *_cifar10("train")),
+            "test": Split(10_000, *_cifar10("test")),
+            "first50": _fifty_a_class(0),
+        },
         (Download("https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz", "c58f30108f718f92721af3b95e74349a"),),
     ),
     "cifar100": Entry(
@@ -228,16 +249,14 @@ CATALOG = {
     ),
     "cifair10": Entry(
         "https://cvjena.github.io/cifair",
-        {
-            "train": _FIRST_50,
-            "test": Split(10_000, Form(readers.read_cifar, "ciFAIR-10", train=False, classes=CIFAR10)),
-        },
+        {"train": _fifty_a_class(0), "test": _CIFAIR_TEST},
         (
             Download(
                 "https://github.com/cvjena/cifair/releases/download/v1.0/ciFAIR-10.zip",
                 "ca08fd390f0839693d3fc45c4e49585f",
             ),
         ),
+        other_splits=tuple({"train": _fifty_a_class(draw), "test": _CIFAIR_TEST} for draw in (1, 2)),
     ),
     "cifar10_1": Entry(
         "https://github.com/modestyachts/CIFAR-10.1",
@@ -361,9 +380,23 @@ CATALOG = {
         synthetic=True,
         domains=True,
     ),
-    "tiny_imagenet_v2": _tiny_part(
-        "https://github.com/modestyachts/ImageNetV2", _V2["matched_frequency"], 2000, numbered=True
+    "tiny_imagenet_v2": _minisets(
+        "v2",
+        2000,
+        "f66c5951ef5b1796bdb7f34d4e01a3ec",
+        Form(layouts.tiny_imagenet_part, _V2["matched_frequency"], _WNIDS, numbered=True),
     ),
-    "tiny_imagenet_r": _tiny_part("https://github.com/hendrycks/imagenet-r", "imagenet-r", 10_456),
-    "tiny_imagenet_a": _tiny_part("https://github.com/hendrycks/natural-adv-examples", "imagenet-a", 3374),
+    "tiny_imagenet_r": _minisets(
+        "r", 10_456, "1eb15640b4f5cbb3c6ba3f0e19b61f4a", Form(layouts.tiny_imagenet_part, "imagenet-r", _WNIDS)
+    ),
+    "tiny_imagenet_a": _minisets("a", 3374, "2af2444006b3088e83a73c99c08dcdc1"),
+    "coco": Entry(
+        "https://cocodataset.org",
+        {"val": Split(5000, Form(pooled, "coco/val2017"))},
+        (Download("http://images.cocodataset.org/zips/val2017.zip", "442b8da7639aecaf257c1dceb8ba8c80", "coco"),),
+    ),
+    "imagenet_sample": Entry(
+        "https://github.com/EliSchwartz/imagenet-sample-images",
+        {"train": Split(1000, Form(pooled, "imagenet_one_per_class.zip"), Form(pooled, "imagenet-sample-images"))},
+    ),
 }

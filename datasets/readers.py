@@ -101,7 +101,9 @@ def read_stl10(images: Path, labels: Path) -> ImageSet:
     return found.only_classes([position for position, name in enumerate(names) if name != "monkey"])
 
 
-def read_cifar_first_50(folder: Path) -> ImageSet:
-    """The first 50 training images of each class, which is the small-data benchmark's split."""
+def read_cifar_50(folder: Path, draw: int) -> ImageSet:
+    """The small-data benchmark's splits: the first 50 training images of each class, the next 50, and so on."""
     found = read_cifar(folder, train=True, classes=CIFAR10)
-    return found.take(np.concatenate([np.flatnonzero(found.labels.numpy() == label)[:50] for label in range(10)]))
+    return found.take(
+        np.concatenate([np.flatnonzero(found.labels.numpy() == label)[50 * draw :][:50] for label in range(10)])
+    )

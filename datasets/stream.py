@@ -3,7 +3,7 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import UnidentifiedImageError
 from torch import Tensor
 
@@ -22,6 +23,8 @@ from oodcast.datasets.pixels import Shape
 MAX_FILE_BYTES = 2**30
 IN_ARCHIVE = "\1"
 """Stands between a zip's path and a member's name. An archive is read in place, and never unpacked."""
+type Box = Callable[[int, int], tuple[slice, slice]]
+"""From an image's height and width to the rows and columns of a part."""
 
 
 @cache
@@ -44,8 +47,13 @@ def open_zip(path: str | Path) -> zipfile.ZipFile:
     return _opened(str(path), Path(path).stat().st_mtime_ns)
 
 
-def read_image(file: str, shape: Shape, expected: int | None = None) -> tuple[Tensor, Tensor, int]:
-    """The pixels in `shape` and as they are stored, and a checksum of the file, which must be `expected` if given."""
+def read_image(
+    file: str, shape: Shape, expected: int | None = None, box: Box | None = None
+) -> tuple[Tensor, Tensor, int]:
+    """The pixels in `shape` and as they are stored, and a checksum of the file, which must be `expected` if given.
+
+    With a `box`, that part of the image fills the shape, in place of the shape's own crop.
+    """
     path, _, member = file.partition(IN_ARCHIVE)
     try:
         if (open_zip(path).getinfo(member).file_size if member else Path(path).stat().st_size) > MAX_FILE_BYTES:
@@ -55,6 +63,9 @@ def read_image(file: str, shape: Shape, expected: int | None = None) -> tuple[Te
         if expected not in (None, checksum):
             raise OSError("it has changed since the sweep was planned")
         original = shape.bytes_of(decode(content, shape)[None])
+        if box:
+            part = original[..., *box(*original.shape[2:])]
+            return replace(shape, crop=None, crop_mode=None).fit(part)[0], original[0], checksum
         return shape.fit(original)[0], original[0], checksum
     except MemoryError, UnknownRange:
         raise
@@ -107,7 +118,7 @@ class Stream:
         part = self.take(rows)
         images = torch.empty(part.shape, dtype=torch.uint8)
         started = self._ahead.pop(part.files.numpy().tobytes(), None)
-        for row, image in enumerate(started or part._start()):
+        for row, image in enumerate(started or part.start()):
             images[row] = image
         return images
 
@@ -115,13 +126,15 @@ class Stream:
         """Start on the rows that will be asked for next."""
         part = self.take(rows)
         self._ahead.clear()
-        self._ahead[part.files.numpy().tobytes()] = part._start()
+        self._ahead[part.files.numpy().tobytes()] = part.start()
 
-    def _start(self) -> Iterator[Tensor]:
-        files = [os.fsdecode(row.tobytes().rstrip(b"\0")) for row in self.files.numpy()]
-        return workers().map(
-            lambda file, checksum: read_image(file, self.form, checksum)[0], files, self.checksums.tolist()
-        )
+    def start(self, boxes: Sequence[Box] = ()) -> Iterator[Tensor]:
+        """Begin to decode every image, or the part of each that its box gives."""
+
+        def read(row: NDArray[np.uint8], checksum: int, box: Box | None) -> Tensor:
+            return read_image(os.fsdecode(row.tobytes().rstrip(b"\0")), self.form, checksum, box)[0]
+
+        return workers().map(read, self.files.numpy(), self.checksums.tolist(), boxes or [None] * len(self))
 
     def to_dict(self) -> dict[str, Any]:
         return {"files": self.files, "checksums": self.checksums, "digests": self.digests, "form": vars(self.form)}

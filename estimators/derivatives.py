@@ -1,19 +1,26 @@
 """Gradient and Hessian norms of the entropy in the last layer, in closed form.
 
 The score of "Leveraging Gradient Information for Out-of-Domain Performance Estimations". That paper does not
-say which norm it takes or whether the bias counts. We take the Frobenius norm over weight and bias.
+say which norm it takes or whether the bias counts. By default we take the Frobenius norm over weight and bias.
 """
+
+import math
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize, one_hot, pad
 
 from oodcast.estimators.base import Outputs, Score
 
 BLOCK = 128  # rows of the n x n pair sum that are held at once
+READINGS = ("frobenius", "diagonal", "weight", "batches")
+"""The whole Hessian; its diagonal; the weight without the bias; and the sum of the norms of batches."""
+BATCH = 128
 
 
-def derivative_norms(features: Tensor, logits: Tensor) -> tuple[float, float]:
+def derivative_norms(
+    features: Tensor, logits: Tensor, *, diagonal: bool = False, bias: bool = True
+) -> tuple[float, float]:
     """The Frobenius norms of the gradient and Hessian of the mean entropy, in the last layer's weight and bias.
 
     Let f be a row of `features` (n x d) with a 1 appended, p the softmax of a row of `logits` (n x C) and h its
@@ -22,7 +29,8 @@ def derivative_norms(features: Tensor, logits: Tensor) -> tuple[float, float]:
 
         |H|^2 = mean over all pairs i, j of <A_i, A_j> (f_i . f_j)^2,
 
-    and H is never formed. The result is exact, not a diagonal or Gauss-Newton approximation.
+    and H is never formed. The result is exact, and no Gauss-Newton approximation. With `diagonal`, the second
+    norm is that of H's diagonal alone. Without `bias`, no 1 is appended.
 
     >>> grad, hess = derivative_norms(torch.zeros(1, 3), torch.zeros(1, 2))
     >>> round(grad, 6), round(hess, 6)
@@ -32,9 +40,15 @@ def derivative_norms(features: Tensor, logits: Tensor) -> tuple[float, float]:
         raise ValueError(
             f"expected n x d features and n x C logits, got {tuple(features.shape)} and {tuple(logits.shape)}"
         )
-    f = pad(features.detach().to(torch.promote_types(features.dtype, torch.float32)), (0, 1), value=1.0)
+    f = pad(features.detach().to(torch.promote_types(features.dtype, torch.float32)), (0, int(bias)), value=1.0)
     g, q, top = _logit_terms(logits.detach().double())
-    return (g.T @ f.double()).norm().item() / len(f), _hessian_sum(f, g - q, q, top) / len(f)
+    gradient = (g.T @ f.double()).norm().item()
+    if diagonal:
+        # A's diagonal is g - p + 2 p v, which is g + p (p - 1 - 2 g). For the predicted class, p - 1 is q itself.
+        own = one_hot(top, q.shape[1])
+        curvatures = g + (q + own) * (q + (own - 1) - 2 * g)
+        return gradient / len(f), (curvatures.T @ f.double().square()).norm().item() / len(f)
+    return gradient / len(f), _hessian_sum(f, g - q, q, top) / len(f)
 
 
 def _logit_terms(logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -74,22 +88,38 @@ def _hessian_sum(f: Tensor, u: Tensor, q: Tensor, top: Tensor) -> float:
 
 
 class HessGrad(Score):
-    """The gradient norm and the Hessian norm, as published. Both grow with the size of the features."""
+    """The gradient norm and the Hessian norm, as published. Both grow with the size of the features.
+
+    `reading` is one of `READINGS`, which are the ways in which the paper's text can be taken.
+    """
 
     name = "hess_grad"
     needs = ("features",)
     columns = ("gradient norm", "Hessian norm")
 
+    def __init__(self, reading: str = "frobenius") -> None:
+        if reading not in READINGS:
+            raise ValueError(f"reading must be one of {', '.join(READINGS)}, not {reading!r}")
+        self.reading = reading
+
     def score(self, subset: Outputs) -> tuple[float, float]:
-        return derivative_norms(subset.features, subset.logits)
+        return self.norms(subset.features, subset.logits)
+
+    def norms(self, features: Tensor, logits: Tensor) -> tuple[float, float]:
+        if self.reading != "batches":
+            return derivative_norms(
+                features, logits, diagonal=self.reading == "diagonal", bias=self.reading != "weight"
+            )
+        count = math.ceil(len(logits) / BATCH)
+        batches = zip(features.tensor_split(count), logits.tensor_split(count), strict=True)
+        gradient, hessian = torch.tensor([derivative_norms(*batch) for batch in batches], dtype=torch.float64).sum(0)
+        return gradient.item(), hessian.item()
 
 
-class HessGradUnit(Score):
-    """The same norms with every feature vector scaled to length 1, and the logits unchanged."""
+class HessGradUnit(HessGrad):
+    """The same norms with every feature vector scaled to length 1, and the logits unchanged. It is not the paper's."""
 
     name = "hess_grad_unit"
-    needs = ("features",)
-    columns = ("gradient norm", "Hessian norm")
 
     def score(self, subset: Outputs) -> tuple[float, float]:
-        return derivative_norms(normalize(subset.features), subset.logits)
+        return self.norms(normalize(subset.features), subset.logits)

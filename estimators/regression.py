@@ -21,6 +21,8 @@ class Regression:
     weights: Array
     r2: float
     """NaN when all meta-sets have one accuracy."""
+    held_out_error: float
+    """The mean absolute error on each meta-set of the line through all the others."""
 
     @classmethod
     def fit(cls, scores: Array, accuracies: Array) -> Regression:
@@ -35,7 +37,9 @@ class Regression:
         slopes = solution / scale
         residual = spread - standard @ solution
         r2 = 1 - residual @ residual / (spread @ spread) if np.ptp(accuracies) else np.nan
-        return cls(np.concatenate([[accuracies.mean() - slopes @ centre], slopes]), float(r2))
+        leverage = 1 / len(scores) + np.einsum("ij,ji->i", standard, np.linalg.pinv(standard))
+        held_out = np.abs(residual / (1 - leverage).clip(1e-9)).clip(max=1).mean()
+        return cls(np.concatenate([[accuracies.mean() - slopes @ centre], slopes]), float(r2), float(held_out))
 
     def predict(self, scores: Array) -> float:
         """The mean over a target's subsets, a row each, clipped to [0, 1]."""

@@ -115,7 +115,7 @@ class ConfidenceTransport(Estimator):
 class ConfidenceTransportGap(ConfidenceTransport):
     """`cot`, less the amount by which the source's mean confidence exceeds its accuracy.
 
-    The form in "Leveraging Gradient Information for Out-of-Domain Performance Estimations".
+    The form in the code of "Source-Free Domain-Invariant Performance Prediction". COT's own authors lack the term.
     """
 
     name = "cot_gap"

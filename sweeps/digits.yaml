@@ -1,13 +1,16 @@
 # The digits task of "Leveraging Gradient Information for Out-of-Domain Performance Estimations".
-# Its recipe is not published. The budgets here suit a CPU.
+# Its recipe is not published. This one was chosen for coming near its LeNet's accuracies on USPS and SVHN.
 defaults:
+  - _digits_paper.yaml
   - data: digits
   - model: lenet
 
 train:
-  epochs: 2
+  epochs: 3
   batch_size: 128
-  lr: 0.02
+  optimizer: adamw
+  lr: 0.001
+  weight_decay: 0
 search:
   seeds: 3
 estimators: [all]
@@ -15,7 +18,7 @@ options:
   invariance: {views: 3}
   atc_dist: {training_images: 10000}
 meta:
-  sets: 60
+  photos: imagenet_sample:train
 projnorm:
   steps: 10
   meta_sets: 12

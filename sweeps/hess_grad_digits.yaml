@@ -1,5 +1,6 @@
 # Table 1 of "Leveraging Gradient Information for Out-of-Domain Performance Estimations": digits.
 defaults:
+  - _digits_paper.yaml
   - data: digits
 
 data:

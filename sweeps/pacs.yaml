@@ -1,5 +1,6 @@
 # Each PACS domain left out in turn, with budgets for a CPU. hess_grad_pacs has the paper's set-up.
 defaults:
+  - _pacs_paper.yaml
   - data: pacs
 
 data:

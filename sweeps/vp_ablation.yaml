@@ -23,3 +23,13 @@ search:
     scaled_wide_2048: {model: vp_mlp, model.options: {whitening: false, width: 2048}}
     whitened: {model: vp_mlp}
     whitened_wide_2048: {model: vp_mlp, model.options: {width: 2048}}
+published:
+  Figures 2 to 6:
+    pearson:
+      invariant: {cifar10: -0.44}
+      residual: {cifar10: 0.89}
+      residual_deep_16: {cifar10: 0.56}
+      scaled_deep_16: {cifar10: 0.92}
+      scaled_wide_512: {cifar10: 0.94}
+      scaled_wide_2048: {cifar10: 0.18}
+      whitened_wide_2048: {cifar10: 0.95}

@@ -7,3 +7,14 @@ data:
 search:
   grid:
     model: [wrn_16_10, vp_wrn_16_10]
+published:
+  Table 1:
+    pearson:
+      wrn_16_10: {cifair10: 0.34}
+      vp_wrn_16_10: {cifair10: 0.94}
+    spearman:
+      wrn_16_10: {cifair10: 0.19}
+      vp_wrn_16_10: {cifair10: 0.82}
+    weighted_kendall:
+      wrn_16_10: {cifair10: 0.06}
+      vp_wrn_16_10: {cifair10: 0.90}

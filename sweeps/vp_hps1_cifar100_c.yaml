@@ -12,3 +12,19 @@ search:
     mlp: {model: mlp}
     vp_mlp: {model: vp_mlp, data.validation: 0}
   final: true
+published:
+  Table 1:
+    pearson:
+      mlp: {all corruptions: 0.83}
+      vp_mlp: {all corruptions: 1.00}
+    spearman:
+      mlp: {all corruptions: 0.83}
+      vp_mlp: {all corruptions: 1.00}
+    weighted_kendall:
+      mlp: {all corruptions: 0.82}
+      vp_mlp: {all corruptions: 0.97}
+  Table 2:
+    balanced_accuracy:
+      mlp retrained: {all corruptions: 35.8}
+      vp_mlp: {all corruptions: 25.8}
+      vp_mlp+: {all corruptions: 28.2}

@@ -12,3 +12,19 @@ search:
     mlp: {model: mlp}
     vp_mlp: {model: vp_mlp, data.validation: 0}
   final: true
+published:
+  Table 1:
+    pearson:
+      mlp: {all corruptions: 0.85}
+      vp_mlp: {all corruptions: 1.00}
+    spearman:
+      mlp: {all corruptions: 0.87}
+      vp_mlp: {all corruptions: 0.99}
+    weighted_kendall:
+      mlp: {all corruptions: 0.86}
+      vp_mlp: {all corruptions: 0.98}
+  Table 2:
+    balanced_accuracy:
+      mlp retrained: {all corruptions: 62.1}
+      vp_mlp: {all corruptions: 58.8}
+      vp_mlp+: {all corruptions: 60.8}

@@ -7,3 +7,14 @@ data:
 search:
   grid:
     model: [resnet50, vp_resnet50]
+published:
+  Table 1:
+    pearson:
+      resnet50: {clamm: 0.22}
+      vp_resnet50: {clamm: 0.99}
+    spearman:
+      resnet50: {clamm: 0.51}
+      vp_resnet50: {clamm: 0.99}
+    weighted_kendall:
+      resnet50: {clamm: 0.29}
+      vp_resnet50: {clamm: 0.96}

@@ -7,3 +7,14 @@ data:
 search:
   grid:
     model: [resnet50, vp_resnet50]
+published:
+  Table 1:
+    pearson:
+      resnet50: {cub: 0.97}
+      vp_resnet50: {cub: 1.00}
+    spearman:
+      resnet50: {cub: 0.82}
+      vp_resnet50: {cub: 1.00}
+    weighted_kendall:
+      resnet50: {cub: 0.40}
+      vp_resnet50: {cub: 0.96}

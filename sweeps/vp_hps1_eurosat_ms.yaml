@@ -7,3 +7,14 @@ data:
 search:
   grid:
     model: [resnet50, vp_resnet50]
+published:
+  Table 1:
+    pearson:
+      resnet50: {eurosat_ms: -0.01}
+      vp_resnet50: {eurosat_ms: 0.99}
+    spearman:
+      resnet50: {eurosat_ms: 0.54}
+      vp_resnet50: {eurosat_ms: 0.96}
+    weighted_kendall:
+      resnet50: {eurosat_ms: 0.31}
+      vp_resnet50: {eurosat_ms: 0.93}

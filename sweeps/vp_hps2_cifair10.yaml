@@ -11,3 +11,9 @@ search:
       batch_size: [10, 25, 50]
   samples: 250
   asha: {grace_epochs: 50}
+published:
+  Table 2:
+    balanced_accuracy:
+      wrn_16_10 retrained: {cifair10: 55.2}
+      vp_wrn_16_10: {cifair10: 57.1}
+      vp_wrn_16_10+: {cifair10: 60.3}

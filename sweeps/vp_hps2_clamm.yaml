@@ -10,3 +10,9 @@ search:
     train:
       batch_size: [8, 16, 32]
   samples: 100
+published:
+  Table 2:
+    balanced_accuracy:
+      resnet50 retrained: {clamm: 70.2}
+      vp_resnet50: {clamm: 46.2}
+      vp_resnet50+: {clamm: 70.5}

@@ -11,3 +11,9 @@ search:
       batch_size: [8, 16, 32]
   samples: 100
   asha: {grace_epochs: 10}
+published:
+  Table 2:
+    balanced_accuracy:
+      resnet50 retrained: {cub: 70.8}
+      vp_resnet50: {cub: 61.6}
+      vp_resnet50+: {cub: 64.5}

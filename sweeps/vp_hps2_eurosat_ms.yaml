@@ -10,3 +10,9 @@ search:
     train:
       batch_size: [10, 25, 50]
   samples: 250
+published:
+  Table 2:
+    balanced_accuracy:
+      resnet50 retrained: {eurosat_ms: 90.6}
+      vp_resnet50: {eurosat_ms: 91.3}
+      vp_resnet50+: {eurosat_ms: 91.6}

@@ -10,3 +10,9 @@ search:
     train:
       batch_size: [8, 16, 32]
   samples: 100
+published:
+  Table 2:
+    balanced_accuracy:
+      resnet50 retrained: {isic2018: 64.5}
+      vp_resnet50: {isic2018: 70.8}
+      vp_resnet50+: {isic2018: 67.6}

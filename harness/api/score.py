@@ -26,7 +26,7 @@ from oodcast.harness.spec.settings import ClusterConfig
 from oodcast.harness.store.cache import Cache
 from oodcast.harness.store.run import Run
 
-OPEN_KEYS = ("options", "development", "projnorm", "cluster", "data.root", "data.pixel_range", "store.cache")
+OPEN_KEYS = ("options", "development", "ranked", "projnorm", "cluster", "data.root", "data.pixel_range", "store.cache")
 """The other keys decide which trials there are, or what the stored rows mean."""
 
 
@@ -103,7 +103,7 @@ def _stored_plan(base: Run, run: Run) -> tuple[Plan, Cache | None]:
 
 
 def _fingerprints(plan: Plan) -> list[str]:
-    return [info.fingerprint for suite in plan.suites for info in (suite.train, *suite.evaluated)]
+    return [info.fingerprint for suite in plan.suites for info in suite.all_sets]
 
 
 def _overridden(plan: Plan, cluster: ClusterConfig, overrides: Sequence[str]) -> tuple[Plan, ClusterConfig]:

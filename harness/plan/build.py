@@ -14,7 +14,7 @@ from oodcast.harness.plan.data import SuiteLoader
 from oodcast.harness.plan.estimators import as_of_now, describe_estimators, prepare_estimators
 from oodcast.harness.plan.final import finalists, follow_up
 from oodcast.harness.plan.inherit import current_plan
-from oodcast.harness.plan.paths import absolute, absolute_data
+from oodcast.harness.plan.paths import absolute, absolute_data, anchored
 from oodcast.harness.plan.search import search_points
 from oodcast.harness.plan.setups import describe_setup
 from oodcast.harness.plan.untrained import as_it_is, trains_nothing
@@ -31,12 +31,17 @@ def make_plan(
     config, _ = checked(composed)
     config.store.cache = config.store.cache and absolute(config.store.cache)
     config.data = absolute_data(config.data)
+    config.meta.photos = config.meta.photos and anchored(config.meta.photos)
     search, earlier = config.search, current_plan(run) if run and run.plan_file.exists() else None
     inherited = earlier.inherited if earlier else Inherited()
     points = search_points(composed, search)
     estimators = describe_estimators(config.estimators, config, inherited)
     loader = SuiteLoader(
-        config.meta, run.cache(config.store) if run else None, inherited, trains=not trains_nothing(config, points)
+        config.meta,
+        run.cache(config.store) if run else None,
+        inherited,
+        trains=not trains_nothing(config, points),
+        originals=any(point.get("train.crop_original", config.train.crop_original) for point in points),
     )
     setups = _Setups(config, loader, download, earlier)
     holdouts = [] if "data.holdout" in points[0] else setups.loader.holdouts(data_of(config, points[0]))
@@ -53,9 +58,10 @@ def make_plan(
     for seed in seeds or range(search.seeds):
         if search.resample:
             points = search_points(composed, replace(search, sample_seed=search.sample_seed + seed))
+        split = {"data.split": seed % search.splits} if search.splits > 1 else {}
         for held_out in [{"data.holdout": domain} for domain in holdouts] or [{}]:
             for point in points:
-                add(point | held_out, seed)
+                add(point | held_out | split, seed)
     plan = Plan(
         name=name,
         config=config,

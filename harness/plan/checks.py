@@ -4,6 +4,7 @@ from oodcast.estimators.registry import BUILT_IN
 from oodcast.harness.errors import BadInput
 from oodcast.harness.plan.estimators import options_key
 from oodcast.harness.spec.plan import Plan
+from oodcast.harness.spec.published import figures_in
 from oodcast.harness.spec.settings import ClusterConfig
 
 
@@ -25,25 +26,27 @@ def check_plan(plan: Plan) -> None:
         *(options_key(info.reference) for info in plan.estimators),
     }:
         raise BadInput(f"options.{unused.pop()}: no estimator has that name or class")
+    list(figures_in(plan.config.published))
     names = {target.name for suite in plan.suites for target in suite.targets}
     if (development := set(plan.config.development)) and not development < names:
         raise BadInput(f"development must name some but not all of the targets: {', '.join(sorted(names))}")
+    possible = [suite.can_estimate(target) for suite in plan.suites for target in suite.targets]
+    if plan.estimators and possible and not any(possible):
+        raise BadInput("estimators need a validation set: raise data.validation, or set estimators=[]")
     for suite in plan.suites:
-        if plan.estimators and any(
-            suite.class_subsets[target.class_subset].validation is None for target in suite.targets
-        ):
-            raise BadInput("estimators need a validation set: raise data.validation, or set estimators=[]")
+        if plan.estimators and suite.validation and not all(map(suite.can_estimate, suite.targets)):
+            raise BadInput("estimators need validation images of a masked target's classes: raise data.validation")
     _check_search(plan)
     for trial in plan.trials:
         recipe, suite = plan.recipe(trial), plan.suite(trial)
         if recipe.shift >= suite.size:
             raise BadInput(f"train.shift must be less than data.size ({suite.size}), not {recipe.shift}")
+        if (recipe.colour_jitter or recipe.grey_chance) and suite.channels != 3:
+            raise BadInput("train.colour_jitter and train.grey_chance need data.channels=3")
 
 
 def _check_search(plan: Plan) -> None:
     if plan.config.search.asha.metric == "validation_accuracy" and not any(suite.validation for suite in plan.suites):
         raise BadInput("search.asha.metric=validation_accuracy needs a validation set: raise data.validation")
-    if plan.config.search.final and plan.estimators:
-        raise BadInput("search.final trains on all the data, and estimators need a validation set: set estimators=[]")
     if plan.config.search.final and not plan.config.store.weights:
         raise BadInput("search.final needs the weights of the picked trials: set store.weights=true")

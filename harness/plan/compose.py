@@ -29,10 +29,19 @@ FREE_KEYS = (
     "search.variants",
     "model.options",
     "options",
+    "published",
     "cluster.additional_parameters",
 )
 """These take any key under them, with no + in front."""
-TEXT_KEYS = ("data.root", "data.source", "data.corrupt", "data.holdout", "model.checkpoint", "store.cache")
+TEXT_KEYS = (
+    "data.root",
+    "data.source",
+    "data.corrupt",
+    "data.holdout",
+    "model.checkpoint",
+    "meta.photos",
+    "store.cache",
+)
 """Paths, which are taken as typed: a comma or a # in one means nothing."""
 
 

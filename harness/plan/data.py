@@ -7,8 +7,10 @@ from typing import Any
 
 from torch import Tensor
 
-from oodcast.datasets import ImageSet
+from oodcast.datasets import ImageSet, Shape, load_sample
+from oodcast.datasets.catalog import in_split
 from oodcast.datasets.imageset import class_key, joined
+from oodcast.datasets.meta import photo_side
 from oodcast.datasets.published import COMMON_CORRUPTIONS
 from oodcast.datasets.trees import are_recordings, are_splits
 from oodcast.harness.errors import BadInput, as_bad_input
@@ -25,8 +27,17 @@ MAX_VALIDATION = 10_000
 class SuiteLoader:
     """Reads each set once, however many suites use it. It writes nothing: `save` does, once the plan holds."""
 
-    def __init__(self, meta: MetaConfig, cache: Path | None, inherited: Inherited, *, trains: bool = True) -> None:
-        self.trains = trains
+    def __init__(
+        self,
+        meta: MetaConfig,
+        cache: Path | None,
+        inherited: Inherited,
+        *,
+        trains: bool = True,
+        originals: bool = False,
+    ) -> None:
+        """With `originals`, a source stays in its files, from which training cuts its crops."""
+        self.trains, self.originals = trains, originals
         self.meta, self.cache, self.inherited = meta, Cache(cache, deferred=True), inherited
         self.sets: dict[str, ImageSet] = {}
         """By fingerprint."""
@@ -35,6 +46,7 @@ class SuiteLoader:
         """For each net from elsewhere, how it is run and how it does on the source."""
         self._inherited_samples: set[tuple[str, int | None, int]] = set()
         self._read: dict[tuple[object, ...], list[ImageSet]] = {}
+        self._samples: dict[tuple[object, ...], ImageSet] = {}
 
     def holdouts(self, data: DataConfig) -> list[str]:
         """The domains to leave out in turn, when the source has several and nothing else is a target."""
@@ -58,7 +70,7 @@ class SuiteLoader:
             self.warnings += [
                 overlap_text(count, len(each), each.name, "in the source") for each, count in shared if count
             ]
-        subsets, infos = [self._class_subset(validation, None)], []
+        subsets, infos = [self._class_subset(validation, None, data)], []
         for given in targets:
             with as_bad_input("data.targets"):
                 target = given.with_classes(source.classes)
@@ -66,7 +78,7 @@ class SuiteLoader:
             if mask and len(mask) < 2:
                 raise BadInput(f"data.targets: {target.name} is masked to one class, on which every net is right")
             if mask not in [subset.mask for subset in subsets]:
-                subsets.append(self._class_subset(validation, mask))
+                subsets.append(self._class_subset(validation, mask, data))
             index = [subset.mask for subset in subsets].index(mask)
             infos.append(
                 replace(
@@ -100,10 +112,11 @@ class SuiteLoader:
             raise BadInput("data.size: only a net that is scored without training can give its own size")
         shape = shape_of(data)
         identify = key == "data.source"
-        known = (reference, data.root, shape, identify)
+        known = (reference, data.split, data.root, shape, identify)
         if known not in self._read:
             with as_bad_input(f"{key} ({reference})"):
-                self._read[known] = read_sets(reference, data.root, shape, self._memo, identify=identify)
+                options = {"identify": identify, "streamed": identify and self.originals}
+                self._read[known] = read_sets(in_split(reference, data.split), data.root, shape, self._memo, **options)
                 check_scales({each.name: each for sets in self._read.values() for each in sets})
             self.warnings += reading_notes(self._read[known])
         return self._read[known]
@@ -167,12 +180,26 @@ class SuiteLoader:
         with as_bad_input("data.corruptions"):
             return targets + [corrupt(clean, kind, level, self._memo) for kind in kinds for level in data.severities]
 
-    def _class_subset(self, validation: ImageSet, mask: list[int] | None) -> ClassSubset:
+    def _class_subset(self, validation: ImageSet, mask: list[int] | None, data: DataConfig) -> ClassSubset:
         validation = validation.only_classes(mask) if mask and len(validation) else validation
         held = self._keep(validation) if len(validation) else None
-        return ClassSubset(
-            validation=held, mask=mask, meta_fingerprint=self.inherited.stored(meta_key(self.meta, held))
-        )
+        photos = self._photos(data) if held else None
+        key = self.inherited.stored(meta_key(self.meta, held, photos))
+        return ClassSubset(validation=held, mask=mask, meta_fingerprint=key, photos=photos)
+
+    def _photos(self, data: DataConfig) -> SetInfo | None:
+        if not self.meta.photos:
+            return None
+        if self.meta.kind != "photos":
+            self.warnings.append("meta.photos is not used, since meta.kind is not photos")
+            return None
+        assert data.size
+        shape = Shape(photo_side(data.size), data.channels, crop=1.0)
+        known, root = ("meta.photos", data.root, shape), Path(data.root) if data.root else None
+        if known not in self._samples:
+            with as_bad_input(f"meta.photos ({self.meta.photos})"):
+                self._samples[known] = load_sample(self.meta.photos, self.meta.sets, root, shape)
+        return self._keep(replace(self._samples[known], name="photos"))
 
     def _keep(self, images: ImageSet, class_subset: int = 0) -> SetInfo:
         self.sets[images.fingerprint] = images

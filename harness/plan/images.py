@@ -13,12 +13,13 @@ from oodcast.harness.store.run import Run
 def missing_images(plan: Plan, run: Run, other: Cache | None = None) -> SuiteLoader | None:
     """None if the run's cache or the `other` has the images. Otherwise they are read again, and must be the same."""
     sets, cache = (
-        [info for suite in plan.suites for info in (suite.train, *suite.evaluated)],
+        [info for suite in plan.suites for info in suite.all_sets],
         run.cache(plan.config.store),
     )
     if any(each and all(each.has_images(info.fingerprint) for info in sets) for each in (Cache(cache), other)):
         return None
-    loader = SuiteLoader(plan.config.meta, cache, plan.inherited)
+    originals = any(plan.recipe(trial).crop_original for trial in plan.trials)
+    loader = SuiteLoader(plan.config.meta, cache, plan.inherited, originals=originals)
     for trial in {plan.setups[trial.setup].suite: trial for trial in plan.trials}.values():
         suite, data = plan.suite(trial), data_of(plan.config, trial.settings)
         # A net from elsewhere may have brought its own preprocessing and order of classes.

@@ -29,11 +29,13 @@ def absolute_model(model: ModelConfig) -> ModelConfig:
     return replace(model, name=name, pretrained=model.pretrained or name.startswith(WITH_WEIGHTS))
 
 
-def absolute_data(data: DataConfig) -> DataConfig:
-    def anchored(reference: str) -> str:
-        marker, rest = split_marker(reference)
-        return reference if is_named(rest) else marker + absolute(rest)
+def anchored(reference: str) -> str:
+    """A reference to images, with its path made absolute unless it names a published set."""
+    marker, rest = split_marker(reference)
+    return reference if is_named(rest) else marker + absolute(rest)
 
+
+def absolute_data(data: DataConfig) -> DataConfig:
     return replace(
         data,
         root=data.root and absolute(data.root),

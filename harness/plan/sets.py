@@ -16,12 +16,18 @@ FULL_RANGES = {("integer", 1), ("integer", 255), ("integer", 65535), ("float", 1
 
 
 def read_sets(
-    reference: str, root: str | None, shape: Shape, memo: Memo = no_memo, *, identify: bool = False
+    reference: str,
+    root: str | None,
+    shape: Shape,
+    memo: Memo = no_memo,
+    *,
+    identify: bool = False,
+    streamed: bool = False,
 ) -> list[ImageSet]:
     """What `oodcast.datasets.load` takes, or a `Dataset` as `FILE.py:NAME`."""
     marker, rest = split_marker(reference)
     if not is_user_code(rest):
-        return load(reference, Path(root) if root else None, shape, memo, identify=identify)
+        return load(reference, Path(root) if root else None, shape, memo, identify=identify, streamed=streamed)
     made = load_user_object(rest)
     images = from_dataset(made() if callable(made) else made, shape, identify=identify)
     return [marked(replace(images, name=split_reference(rest)[1]), marker).shuffled()]

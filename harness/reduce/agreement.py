@@ -48,6 +48,7 @@ def sweep_estimates(run: Run, plan: Plan, cells: pd.DataFrame) -> Iterator[pd.Da
             yield pd.DataFrame({"trial": list(group["trial"]), "predicted": values}).assign(
                 key=estimate_key(info, subset, target),
                 r2=np.nan,
+                meta_error=np.nan,
                 seconds=(time.perf_counter() - started) / len(own),
                 fit_seconds=0.0,
                 error=np.where(np.isnan(values), error, ""),

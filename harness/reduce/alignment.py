@@ -9,13 +9,16 @@ import pandas as pd
 from scipy import stats
 
 from oodcast.harness.reduce.correlations import STATISTICS, Array, intervals
+from oodcast.harness.reduce.norms import NORMS
 
+NORM_STATISTICS = ("spearman", "weighted_kendall", "regret")
 ENDS = ("", "_low", "_high")
 COLUMNS = (
     *("model", "target", "trials", "diverged", *STATISTICS, "regret"),
     *(f"{name}{end}" for name in STATISTICS for end in ENDS[1:]),
     *(f"{name}_better_half{end}" for name in STATISTICS for end in ENDS),
     *("picked", "picked_accuracy", "best_accuracy", "pruned", "partial", "note"),
+    *(f"{name}_{norm}" for norm in NORMS for name in NORM_STATISTICS),
 )
 FEWEST = 3
 ALL_CORRUPTIONS = "all corruptions"
@@ -33,7 +36,7 @@ def _pearson(train: Array, test: Array) -> float:
     return float(np.corrcoef(train / np.abs(train).max(), test / np.abs(test).max())[0, 1])
 
 
-def _correlations(train: Array, test: Array, suffix: str = "") -> tuple[dict[str, Any], str]:
+def _correlations(train: Array, test: Array, suffix: str = "", *, bootstrap: bool = True) -> tuple[dict[str, Any], str]:
     """The three statistics with their intervals, and why any is undefined."""
     sound = np.isfinite(train) & np.isfinite(test)
     found, note = {}, ""
@@ -46,7 +49,7 @@ def _correlations(train: Array, test: Array, suffix: str = "") -> tuple[dict[str
             note = f"Pearson undefined: {reason}, leaving out the diverged"
         else:
             found["pearson"] = _pearson(train[sound], test[sound])
-    ends = intervals(train, test) if found else {}
+    ends = intervals(train, test) if found and bootstrap else {}
     row = {f"{name}{suffix}{end}": math.nan for name in STATISTICS for end in ENDS}
     for name, value in found.items():
         row.update(zip((f"{name}{suffix}{end}" for end in ENDS), (value, *ends.get(name, ())), strict=False))
@@ -77,6 +80,16 @@ def align(train: Array, test: Array, accuracy: Array) -> dict[str, Any]:
     }
 
 
+def _ranking_by(norm: str, trials: pd.DataFrame) -> dict[str, float]:
+    """With a norm on the target in the place of the training loss. Nothing unless every sound trial has it."""
+    values, sound = trials[norm].to_numpy(float), trials["loss"].notna()
+    if not sound.any() or np.isnan(values[sound]).any():
+        return {}
+    row = _correlations(values, trials["loss"].to_numpy(), bootstrap=False)[0]
+    row["regret"] = trials["accuracy"].max() - trials["accuracy"].iloc[np.nanargmin(values)]
+    return {f"{name}_{norm}": row[name] for name in NORM_STATISTICS}
+
+
 def alignment_table(cells: pd.DataFrame) -> pd.DataFrame:
     """`cells` has a row for each trial and target. Pruned trials are counted, and enter no statistic."""
     rows = []
@@ -87,6 +100,8 @@ def alignment_table(cells: pd.DataFrame) -> pd.DataFrame:
             picked = full["trial"].iloc[np.nanargmin(train)] if np.isfinite(train).any() else ""
             facts = {"model": model, "target": target, "picked": picked, "pruned": len(group) - len(full)}
             statistics = align(train, full["loss"].to_numpy(), full["accuracy"].to_numpy())
+            for norm in NORMS:
+                statistics |= _ranking_by(norm, full)
             rows.append(facts | statistics | {"partial": bool(group["partial"].any())})
     return pd.DataFrame(rows, columns=COLUMNS)
 
@@ -100,7 +115,7 @@ def _severities(cells: pd.DataFrame) -> pd.Series:
 def _pooled(cells: pd.DataFrame, names: pd.Series | str) -> pd.DataFrame:
     """Each trial's means over the targets that get one name. One that is not finite makes the mean so too."""
     groups = cells.assign(target=names).groupby(["trial", "target"], sort=False)
-    means = groups[["loss", "accuracy", "balanced_accuracy"]].mean(skipna=False)
+    means = groups[["loss", "accuracy", "balanced_accuracy", *NORMS]].mean(skipna=False)
     return means.join(groups[["model", "outcome", "train_loss", "labelled", "partial"]].first()).reset_index()
 
 

@@ -5,17 +5,25 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 
 from oodcast.harness.spec.plan import Plan
 from oodcast.harness.store import hdf5
 from oodcast.harness.store.files import Damaged
-from oodcast.harness.store.records import Estimate, Evaluation, Interval, Summary
+from oodcast.harness.store.records import EpochNorms, Estimate, Evaluation, Interval, Norms, Summary, read_norms
 from oodcast.harness.store.results import frame_of_table, read_frames
 from oodcast.harness.store.run import SCORES_FILE, Run
 
-KINDS: dict[str, Any] = {"summary": Summary, "evaluations": Evaluation, "estimates": Estimate, "intervals": Interval}
+KINDS: dict[str, Any] = {
+    "summary": Summary,
+    "evaluations": Evaluation,
+    "estimates": Estimate,
+    "intervals": Interval,
+    "norms": Norms,
+    "epoch_norms": EpochNorms,
+}
 BATCH = 2000
 """The tables of this many files are joined at a time, which bounds the memory."""
 
@@ -44,8 +52,7 @@ def collect(run: Run, plan: Plan) -> Collected:
         for row, trial, name, _ in fresh[start : start + BATCH]:
             try:
                 with hdf5.read(run.trial(trial).path / name) as file:
-                    kinds = [*_kinds_in(name), *(["intervals"] if "intervals" in file else [])]
-                    found = {kind: hdf5.with_columns_of(KINDS[kind], file[kind][()]) for kind in kinds}
+                    found = _tables_in(file, name)
             except Damaged as damage:
                 damaged[trial] = damage
                 files.loc[row, "stamp"] = ""
@@ -62,8 +69,17 @@ def collect(run: Run, plan: Plan) -> Collected:
     return Collected(frames | {"files": files}, damaged)
 
 
-def _kinds_in(name: str) -> tuple[str, ...]:
-    return ("evaluations", "estimates") if name.startswith("scores-") else ("summary",)
+def _tables_in(file: h5py.File, name: str) -> dict[str, hdf5.Table]:
+    if name.startswith("scores-"):
+        kinds, optional = ["evaluations", "estimates"], "intervals"
+    else:
+        kinds, optional = ["summary"], "epoch_norms"
+    if optional in file:
+        kinds.append(optional)
+    found = {kind: hdf5.with_columns_of(KINDS[kind], file[kind][()]) for kind in kinds}
+    if "estimates" in found and len(norms := read_norms(file, found["estimates"])):
+        found["norms"] = norms
+    return found
 
 
 def _list_files(run: Run, plan: Plan) -> list[tuple[str, str, str]]:

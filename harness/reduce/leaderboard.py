@@ -10,7 +10,7 @@ from oodcast.harness.store.results import Results
 COLUMNS = (
     *("estimator", "mae", "mae_low", "mae_high", "cells", "seconds", "rank", "behind", "behind_low", "behind_high"),
     *("tied", "bias", "worst", "mae_natural", "mae_synthetic", "spearman_targets", "spearman_models", "r2"),
-    *("gaps", "diverged", "reduced", "partial", "coverage", "width", "doubted", "extra"),
+    *("gaps", "diverged", "reduced", "partial", "coverage", "width", "doubted", "extra", "meta_error"),
 )
 DIVERGED, AT_CHANCE, NOT_FINITE = "diverged", "the model is at chance level", "the logits are not finite"
 NO_LABELS, NOT_COMPUTED = "the target has no labels", "not computed"
@@ -60,7 +60,9 @@ def ranked_estimates(tables: Results) -> tuple[pd.DataFrame, list[str]]:
         estimators = by_error.drop_duplicates("family").sort_index()
     names = list(estimators["estimator"])
     counted = estimates["eligible"] & ~development & estimates["estimator"].isin(names)
-    found = estimates.assign(counted=counted, ranked=counted & estimates["predicted"].notna())
+    shown = counted & estimates["predicted"].notna()
+    counted &= ~estimates["target"].isin(tables.sets.loc[tables.sets["extra"], "target"])
+    found = estimates.assign(counted=counted, shown=shown, ranked=counted & shown)
     return found[[*found.columns[:5], "ranked", *found.columns[5:].drop("ranked")]], names
 
 
@@ -105,6 +107,7 @@ def leaderboard_table(estimates: pd.DataFrame, names: list[str], tables: Results
             spearman_targets=mean_spearman(predicted, cells["true"], "trial"),
             spearman_models=mean_spearman(predicted, cells["true"], "target"),
             seconds=estimates.groupby("estimator")["seconds"].mean(),
+            meta_error=counted.groupby("estimator")["meta_error"].mean(),
             r2=counted.groupby("estimator")["r2"].mean(),
             diverged=int((tables.trials["status"] == "diverged").sum()),
             reduced=tables.estimators.set_index("estimator")["reduced"],
@@ -125,8 +128,8 @@ def leaderboard_table(estimates: pd.DataFrame, names: list[str], tables: Results
 
 
 def target_table(estimates: pd.DataFrame) -> pd.DataFrame:
-    """The error of each estimator on each target."""
-    cells = estimates[estimates["ranked"]].assign(bias=lambda each: each["predicted"] - each["true"])
+    """The error of each estimator on each target, also on those that the leaderboard leaves out."""
+    cells = estimates[estimates["shown"]].assign(bias=lambda each: each["predicted"] - each["true"])
     groups = cells.assign(mae=cells["bias"].abs()).groupby(["estimator", "target"], sort=False)
     means = {name: (name, "mean") for name in ("mae", "bias", "true")}
     return groups.agg(**means, cells=("mae", "size"), partial=("partial", "any")).reset_index()

@@ -17,6 +17,9 @@ KEYS = {
     "signal": ["trial", "stage", "block"],
     "shift": ["target", "source"],
     "warnings": ["warning"],
+    "norms": ["trial", "estimator", "target", "subset"],
+    "epoch_norms": ["trial", "epoch", "set", "subset"],
+    "published": ["source", "measure", "name", "target"],
 }
 MUST_AGREE = {
     ("sets", "target", "fingerprint"): "the images or labels of the target",
@@ -69,5 +72,5 @@ def renamed(tables: Results, pairs: Sequence[str]) -> Results:
         names[old] = pair[len(old) + 1 :]
     if any(len({names.get(old, old) for old in each} - {""}) < len(each) for each in known.values()):
         raise BadInput("--rename: a name would be empty, or two things would share one")
-    changes = dict.fromkeys([*columns, "set"], names)
+    changes = dict.fromkeys([*columns, "set", "name"], names)
     return tables.replaced(**{name: frame.replace(changes) for name, frame in tables.items()}) if names else tables

@@ -51,6 +51,7 @@ def choose(run: Run, name: str | None, target: str | None, only: Sequence[str]) 
         f"{rule.name} picks trial {picked['trial']} of {len(trials):,}.",
         *([f"Beware: {doubt}."] if doubt else []),
     ]
+    notes += filter(None, [selection.evidence(selection.selection_table(tables), picked["model"])])
     untrained = tables.trials[tables.trials["trial"].isin(allowed) & ~tables.trials["trained"]]
     if unfinished := untrained["status"].isin(UNFINISHED).sum():
         notes.append(f"{unfinished:,} more have not finished.")

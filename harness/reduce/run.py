@@ -7,8 +7,10 @@ import pandas as pd
 
 from oodcast.harness.reduce.alignment import alignment_table, by_severity
 from oodcast.harness.reduce.collect import Collected, collect
+from oodcast.harness.reduce.comparison import comparison_table
 from oodcast.harness.reduce.leaderboard import leaderboard_table, ranked_estimates, target_table
 from oodcast.harness.reduce.points import score_points
+from oodcast.harness.reduce.published import with_measured
 from oodcast.harness.reduce.selection import final_table, selection_table
 from oodcast.harness.reduce.tables import make_tables
 from oodcast.harness.spec.plan import Plan
@@ -31,15 +33,16 @@ def with_statistics(tables: Results) -> Results:
     """Work out afresh all that follows from the trials, evaluations and estimates."""
     estimates, names = ranked_estimates(tables)
     search = tables.evaluations[tables.evaluations["trial"].isin(tables.trials["trial"][tables.trials["parent"] == ""])]
-    return tables.replaced(
+    tables = tables.replaced(
         alignment=alignment_table(search),
         severity=alignment_table(by_severity(search)),
         selection=selection_table(tables),
         final=final_table(tables),
         leaderboard=leaderboard_table(estimates, names, tables),
         targets=target_table(estimates),
-        estimates=estimates.drop(columns="counted"),
+        estimates=estimates.drop(columns=["counted", "shown"]),
     )
+    return tables.replaced(published=with_measured(tables), comparison=comparison_table(tables))
 
 
 def read_tables(run: Run, plan: Plan) -> tuple[Results, Status, Collected]:

@@ -61,6 +61,23 @@ def doubt(rule: Rule, picked: pd.Series, cells: pd.DataFrame) -> str:
     return ""
 
 
+def evidence(selection: pd.DataFrame, model: str) -> str:
+    """Which of the two rules that need no target this sweep's labelled targets support, for one model."""
+    own = selection[(selection["model"] == model) & selection["rule"].isin([TRAINING_LOSS.name, VALIDATION.name])]
+    own = own.dropna(subset="regret")
+    if not len(own):
+        return ""
+    by_rule = own.groupby("rule", sort=False).agg(regret=("regret", "mean"), doubt=("note", "max"))
+    costs = " and ".join(f"{name} loses {100 * row.regret:.1f}" for name, row in by_rule.iterrows())
+    sound = by_rule[by_rule["doubt"] == ""]
+    supported = sound["regret"].idxmin() if len(sound) else f"{VALIDATION.name}, which needs data.validation"
+    doubts = "".join(f", as {doubt}" for doubt in by_rule["doubt"] if doubt)
+    return (
+        f"For {model}, the evidence supports picking by {supported}{doubts}. "
+        f"Against the best trial, {costs} points on the mean labelled target."
+    )
+
+
 def searched(tables: Results) -> pd.DataFrame:
     """The trials that a rule may pick: those of the search itself that ran to their end, whatever scoring is left."""
     return tables.trials[tables.trials["trained"] & (tables.trials["parent"] == "")]

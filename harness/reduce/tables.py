@@ -6,6 +6,8 @@ import pandas as pd
 from oodcast.harness.code import short_name
 from oodcast.harness.reduce.collect import Collected
 from oodcast.harness.reduce.leaderboard import AT_CHANCE, DIVERGED, NO_LABELS, NOT_COMPUTED, NOT_FINITE
+from oodcast.harness.reduce.norms import epoch_norms_table, norms_table, with_mean_norms
+from oodcast.harness.reduce.published import published_figures
 from oodcast.harness.spec.ids import estimate_key
 from oodcast.harness.spec.plan import VARIANT, Plan
 from oodcast.harness.status.trials import Status
@@ -16,7 +18,7 @@ ABOVE_CHANCE = 0.05
 """A model counts in the leaderboard once its balanced validation accuracy is this far from chance to 1."""
 ESTIMATES = [
     *("trial", "target", "estimator", "predicted", "true", "eligible"),
-    *("model", "r2", "seconds", "synthetic", "partial", "note", "low", "high", "doubt"),
+    *("model", "r2", "seconds", "synthetic", "partial", "note", "low", "high", "doubt", "meta_error"),
 ]
 METRICS = ["loss", "accuracy", "balanced_accuracy"]
 
@@ -36,18 +38,22 @@ def make_tables(run: Run, plan: Plan, collected: Collected, status: Status) -> R
     # Versions are given as today's hashes, so that a run which began in format 1 merges with a new one.
     today = {stored_as: key for key, stored_as in plan.inherited.ids.items()}
     estimators = [
-        (info.name, info.family, info.reduced, today.get(info.version, info.version), info.extra)
+        (info.name, info.family, plan.reduced(info), today.get(info.version, info.version), info.extra)
         for info in plan.estimators
     ]
-    sets = _targets(plan)[["target", "fingerprint", "source", "meta_sets", "development"]].drop_duplicates()
+    sets = _targets(plan)[["target", "fingerprint", "source", "meta_sets", "development", "extra"]].drop_duplicates()
+    wanted = _wanted_estimates(plan)
+    norms = norms_table(cells[cells["outcome"] == "done"], wanted, collected)
+    evaluations = cells[["trial", "model", "target", "outcome", "train_loss", *METRICS, *facts]]
     return Results(
         trials=trials.drop(columns=["suite", "outcome", "fingerprint", "classes"]),
-        evaluations=cells[["trial", "model", "target", "outcome", "train_loss", *METRICS, *facts]].reset_index(
-            drop=True
-        ),
+        evaluations=with_mean_norms(evaluations, norms, plan),
         estimates=_estimates(
-            plan, cells[cells["outcome"] != "pruned"], pd.concat(stored), collected.table("intervals")
+            plan, cells[cells["outcome"] != "pruned"], wanted, pd.concat(stored), collected.table("intervals")
         ),
+        norms=norms,
+        epoch_norms=epoch_norms_table(trials, collected),
+        published=published_figures(plan.config.published),
         estimators=pd.DataFrame(estimators, columns=["estimator", "family", "reduced", "version", "extra"]),
         warnings=pd.DataFrame({"warning": plan.warnings}, dtype=object),
         sets=sets.assign(meta_sets=[today.get(key, key) for key in sets["meta_sets"]]),
@@ -60,7 +66,10 @@ def _evaluations(collected: Collected) -> pd.DataFrame:
 
 def _targets(plan: Plan) -> pd.DataFrame:
     kinds: dict[str, type] = {"suite": int, **dict.fromkeys(["target", "fingerprint", "source", "meta_sets"], str)}
-    kinds |= dict.fromkeys(["labelled", "synthetic", "masked", "partial", "development"], bool) | {"overlap": float}
+    kinds |= dict.fromkeys(["labelled", "synthetic", "masked", "partial", "development", "extra"], bool) | {
+        "overlap": float
+    }
+    ranked = {each.name for suite in plan.suites for each in suite.targets} & set(plan.config.ranked)
     rows = [
         (
             *(
@@ -72,6 +81,7 @@ def _targets(plan: Plan) -> pd.DataFrame:
             ),
             *(each.labelled, each.synthetic, each.class_subset > 0, each.partial or suite.train.partial),
             each.name in plan.config.development,
+            bool(ranked) and each.name not in ranked,
             each.overlap / each.images,
         )
         for index, suite in enumerate(plan.suites)
@@ -140,8 +150,8 @@ def _cells(plan: Plan, trials: pd.DataFrame, evaluations: pd.DataFrame) -> pd.Da
     return cells[(cells["_merge"] == "both") | cells["outcome"].isin(["diverged", "pruned"])]
 
 
-def _estimates(plan: Plan, cells: pd.DataFrame, stored: pd.DataFrame, intervals: pd.DataFrame) -> pd.DataFrame:
-    wanted = pd.DataFrame(
+def _wanted_estimates(plan: Plan) -> pd.DataFrame:
+    return pd.DataFrame(
         [
             (
                 index,
@@ -151,11 +161,17 @@ def _estimates(plan: Plan, cells: pd.DataFrame, stored: pd.DataFrame, intervals:
             )
             for index, suite in enumerate(plan.suites)
             for target in suite.targets
+            if suite.can_estimate(target)
             for estimator in plan.estimators
         ],
         columns=["suite", "target", "estimator", "key"],
     ).astype({"suite": int, "target": str, "estimator": str, "key": str})
-    stored = stored[["trial", "key", "predicted", "r2", "seconds", "fit_seconds", "error"]]
+
+
+def _estimates(
+    plan: Plan, cells: pd.DataFrame, wanted: pd.DataFrame, stored: pd.DataFrame, intervals: pd.DataFrame
+) -> pd.DataFrame:
+    stored = stored[["trial", "key", "predicted", "r2", "meta_error", "seconds", "fit_seconds", "error"]]
     found = cells.merge(wanted, on=["suite", "target"]).merge(stored, "left", ["trial", "key"])
     found = found.merge(intervals.drop_duplicates(["trial", "key"]), "left", ["trial", "key"])
     targets = np.array([len(suite.targets) for suite in plan.suites])[found["suite"]]

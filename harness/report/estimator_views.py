@@ -50,6 +50,10 @@ def leaderboard_view(tables: Results) -> View:
     for row in board[board["gaps"] > 0].itertuples():
         reason = reasons.get(row.estimator, NOT_COMPUTED)
         notes.append(f"{row.estimator} has no rank, as it lacks {row.gaps} cells: {reason}")
+    if extra := ", ".join(tables.sets.loc[tables.sets["extra"], "target"].unique()):
+        notes.append(f"These targets are not ranked on, and are in targets.csv alone: {extra}.")
+    if (tables.estimators["family"] == "hess_grad_unit").any():
+        notes.append("hess_grad is the published method. hess_grad_unit is oodcast's variant of it.")
     if development := ", ".join(tables.sets.loc[tables.sets["development"], "target"].unique()):
         notes.append(f"Parameters were chosen on {development}, and the figures are from the other targets.")
     elif tables.estimators["family"].duplicated().any():
@@ -69,12 +73,26 @@ def detail_view(tables: Results) -> View:
             *(label(row), percent(row.behind), _interval(row.behind_low, row.behind_high)),
             *map(percent, (row.mae_natural, row.mae_synthetic, row.worst)),
             *map(number, (row.spearman_targets, row.spearman_models)),
+            percent(row.meta_error),
         ]
         for row in tables.leaderboard.itertuples()
         if row.cells
     ]
-    header = ["estimator", "behind", "95% interval", "natural", "synthetic", "worst", "ranks targets", "ranks models"]
-    notes = ["Behind: the paired difference from the leader. The last two are mean Spearman correlations."]
+    header = [
+        "estimator",
+        "behind",
+        "95% interval",
+        "natural",
+        "synthetic",
+        "worst",
+        "ranks targets",
+        "ranks models",
+        "meta-sets",
+    ]
+    notes = [
+        "Behind: the paired difference from the leader. The two rankings are mean Spearman correlations.",
+        "Meta-sets: a regression's error on each meta-set when that is left out. It needs no target labels.",
+    ]
     return View("Errors in detail, in points", header, rows, notes + partial_note(tables.targets))
 
 
@@ -89,7 +107,7 @@ def target_view(tables: Results) -> View:
         rows.append([label(row), *own, percent(row.mae)])
     masked = ", ".join(tables.evaluations.loc[tables.evaluations["masked"], "target"].unique())
     notes = [f"Judged on the logits of their own classes alone: {masked}."] if masked else []
-    return View("MAE by target, in points", ["estimator", *targets, "all"], rows, notes + partial_note(cells))
+    return View("MAE by target, in points", ["estimator", *targets, "ranked"], rows, notes + partial_note(cells))
 
 
 def best_on_validation(tables: Results) -> pd.DataFrame:

@@ -21,8 +21,9 @@ from oodcast.harness.store.run import Run
 from oodcast.harness.store.written import WrittenFiles
 
 CSV_TABLES = ("trials", "evaluations", "alignment", "estimates", "leaderboard", "targets", "selection")
-CSV_IF_ANY = ("severity", "final", "signal", "shift", "warnings")
+CSV_IF_ANY = ("severity", "final", "signal", "shift", "warnings", "norms", "epoch_norms", "published", "comparison")
 DRAWING_SECONDS = 120
+WRITING_SECONDS = 2
 ENDINGS = {".html": b"</script>\n</body>\n</html>", ".pdf": b"%%EOF"}
 
 
@@ -75,7 +76,7 @@ def _files_of_format_1(run: Run, current: Results) -> list[tuple[str, bytes]]:
     """Format 1 kept no record of the files that it wrote. An unedited table is the one that its `results.h5` gives.
 
     A page or a figure depends on the versions of libraries. It counts as unedited if it is as old as the tables, and
-    so does a table if `results.h5` is gone.
+    so does a table if `results.h5` is gone, or if it is in Markdown or LaTeX and is laid out otherwise today.
     """
     try:
         tables = load_results(run.results)
@@ -92,14 +93,15 @@ def _files_of_format_1(run: Run, current: Results) -> list[tuple[str, bytes]]:
         *(f"figures/{each.name}.pdf" for each in figures(tables)),
     ]
     times = {name: (run.path / name).stat().st_mtime for name in names if (run.path / name).is_file()}
-    latest = min((times[name] for name in csv_files if name in times), default=0) + DRAWING_SECONDS
+    first = min((times[name] for name in csv_files if name in times), default=0)
     ours = []
     for name, time in times.items():
         content = (run.path / name).read_bytes()
         if name in expected:
-            unedited = content == expected[name]
+            relaid = name not in csv_files and time <= first + WRITING_SECONDS
+            unedited = relaid or content == expected[name]
         else:
-            unedited = time <= latest and content.endswith(ENDINGS.get(Path(name).suffix, b"\n"))
+            unedited = time <= first + DRAWING_SECONDS and content.endswith(ENDINGS.get(Path(name).suffix, b"\n"))
         if unedited:
             ours.append((name, content))
     return ours

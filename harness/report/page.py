@@ -7,6 +7,7 @@ import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from platformdirs import user_cache_path
 
+from oodcast.harness.reduce.selection import evidence
 from oodcast.harness.report.estimator_views import best_on_validation
 from oodcast.harness.report.figures import figures
 from oodcast.harness.report.view import counts_line, percent, settings_text
@@ -31,13 +32,8 @@ def findings(tables: Results) -> list[str]:
             f"Validation accuracy picks trial {best.trial}, {best.model} with {settings_text(pick)[0]}: "
             f"{percent(best.validation_accuracy)}%."
         )
-    for model, rows in tables.alignment.dropna(subset=["regret", "spearman"]).groupby("model", sort=False):
-        found.append(
-            f"For {model}, the trial of lowest training loss is {percent(rows['regret'].mean())} points below the best "
-            f"on average over the targets, and {percent(rows['regret'].max())} at worst."
-        )
-    for note, rows in tables.selection.query("rule == 'train_loss' and note != ''").groupby("note", sort=False):
-        found.append(f"Do not pick {' or '.join(rows['model'].unique())} by training loss: {note}.")
+    models = tables.selection["model"].unique()
+    found += filter(None, (evidence(tables.selection, model) for model in models))
     return found
 
 

@@ -5,6 +5,8 @@ import math
 import pandas as pd
 
 from oodcast.harness.reduce.correlations import MOST_TRIALS, STATISTICS
+from oodcast.harness.reduce.norms import NORMS
+from oodcast.harness.reduce.selection import FEWEST_FOR_A_VETO
 from oodcast.harness.report.view import View, number, overlap_note, partial_note, percent
 from oodcast.harness.store.results import Results
 
@@ -24,9 +26,18 @@ def alignment_view(tables: Results) -> View:
     notes = ["Regret: the best trial's accuracy less that of the trial with the lowest training loss, in points."]
     for note, group in frame[frame["note"] != ""].groupby("note", sort=False):
         notes.append(f"{', '.join(group['model'].unique())}: {note}.")
+    reversed_rows = frame[(frame["spearman"] < 0) & (frame["trials"] >= FEWEST_FOR_A_VETO)]
+    for model, group in reversed_rows.groupby("model", sort=False):
+        notes.append(f"Do not pick {model} by training loss for {', '.join(group['target'])}: it ranks the wrong way.")
     if pruned := int((tables.trials["status"] == "pruned").sum()):
         notes.append(f"{pruned} pruned trials are left out, so these figures describe the survivors alone.")
     header = ["model", "target", "trials", "diverged", *NAMES, "regret"]
+    if frame.filter(like="regret_").notna().any(axis=None):
+        header += ["gradient", "regret", "Hessian", "regret"]
+        notes.append("Gradient and Hessian: Spearman and regret with the norm on the target in place of training loss.")
+        for cells, (_, row) in zip(rows, frame.iterrows(), strict=True):
+            for norm in NORMS:
+                cells += [number(row[f"spearman_{norm}"]), percent(row[f"regret_{norm}"])]
     return View(
         "Alignment of training loss with target loss",
         header,
@@ -34,6 +45,25 @@ def alignment_view(tables: Results) -> View:
         notes + partial_note(frame) + overlap_note(tables),
         labels=2,
     )
+
+
+def comparison_view(tables: Results) -> View:
+    aligned = pd.concat([tables.alignment, tables.severity]).drop_duplicates(["model", "target"])
+    frame = tables.comparison.merge(aligned[["model", "target", *STATISTICS]], "left", ["model", "target"])
+    rows = [
+        [
+            *(row.target, row.side, row.model, row.rule),
+            percent(row.accuracy) + (f" ({percent(row.spread)})" if row.seeds > 1 else ""),
+            *(percent(row.best_accuracy), number(row.pearson), number(row.weighted_kendall)),
+        ]
+        for row in frame.sort_values("target", kind="stable").itertuples()
+    ]
+    header = ["target", "side", "model", "picked by", "accuracy", "best trial", NAMES[0], NAMES[2]]
+    notes = [
+        "Accuracy is that of the pick. With several seeds it is their mean, with the standard deviation in brackets.",
+        "The best trial is found with the target's labels, so it is a bound and not a method.",
+    ]
+    return View("Default nets against variance-preserving ones, in percent", header, rows, notes, labels=4)
 
 
 def _with_intervals(title: str, frame: pd.DataFrame, note: str) -> View:

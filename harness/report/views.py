@@ -1,8 +1,10 @@
 """Every table of the report, by the name of its files."""
 
 from oodcast.harness.report import estimator_views, selection_views
+from oodcast.harness.report.published_view import published_view
 
 VIEWS = {
+    "comparison": selection_views.comparison_view,
     "alignment": selection_views.alignment_view,
     "intervals": selection_views.intervals_view,
     "severity": selection_views.severity_view,
@@ -14,5 +16,6 @@ VIEWS = {
     "details": estimator_views.detail_view,
     "targets": estimator_views.target_view,
     "unlabelled": estimator_views.unlabelled_view,
+    "published": published_view,
 }
-MAIN_VIEWS = ("alignment", "final", "leaderboard", "unlabelled")
+MAIN_VIEWS = ("comparison", "alignment", "final", "leaderboard", "unlabelled", "published")

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 
 def pick_device(local_rank: int) -> torch.device:
@@ -23,6 +24,16 @@ def upload(values: Tensor, device: torch.device) -> Tensor:
     if device.type == "cuda" and values.is_cpu:
         return values.pin_memory().to(device, non_blocking=True)
     return values.to(device)
+
+
+class ConstantsUploaded(TorchFunctionMode):
+    """`torch.tensor(numbers, device=gpu)` goes through `upload`. torchvision's transforms make many such tensors."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        options = dict(kwargs or {})
+        if function is torch.tensor and (device := options.pop("device", None)):
+            return upload(function(*args, **options), torch.device(device))
+        return function(*args, **options)
 
 
 @contextmanager

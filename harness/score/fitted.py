@@ -30,6 +30,7 @@ class Prediction(NamedTuple):
     r2: float = math.nan
     arrays: dict[str, Array] | None = None
     """What a score's regression rests on."""
+    meta_error: float = math.nan
 
 
 class FittedEstimator:
@@ -76,7 +77,9 @@ class FittedEstimator:
             accuracy = line.predict(arrays["target"])
         except ValueError as error:
             return Prediction(Outcome([], seconds, f"{describe(error)} (in the regression)"))
-        return Prediction(Outcome([accuracy], seconds, ""), line.r2, arrays | {"weights": line.weights})
+        return Prediction(
+            Outcome([accuracy], seconds, ""), line.r2, arrays | {"weights": line.weights}, line.held_out_error
+        )
 
 
 def first_failure(outcomes: Iterable[Outcome]) -> Outcome | None:

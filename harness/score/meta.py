@@ -65,6 +65,7 @@ def run_meta_sets(
     validation = source.validation
     assert validation is not None
     sets = MetaSets(kind=meta.kind, count=validation.images, size=source.meta_size(meta), seed=meta.seed)
+    photos = cache(lambda: model.sets.images(source.photos) if source.photos else None)
     base, name = cache(lambda: model.sets.images(validation)[:]), f"meta_logits/{source.meta_fingerprint}"
     known = progress.array(name)
 
@@ -78,7 +79,9 @@ def run_meta_sets(
             return {}, {}
 
         def images() -> torch.Tensor:
-            return model.cache.meta_set(f"{source.meta_fingerprint}-{index}", lambda: sets.images(index, base()))
+            return model.cache.meta_set(
+                f"{source.meta_fingerprint}-{index}", lambda: sets.images(index, base(), photos())
+            )
 
         began, logits = time.monotonic(), None if known is None else torch.from_numpy(known[index])
         outputs = model.outputs_on(images, logits, features, model.ranks.alone())

@@ -65,7 +65,7 @@ class _Scoring:
                     self._estimate(info, target, on_target, shift)
 
     def _lacks(self, info: EstimatorInfo, target: SetInfo) -> bool:
-        wanted = info.runnable and info.covers(target)
+        wanted = info.runnable and info.covers(target) and self.request.source.validation is not None
         return wanted and not self.progress.has(estimate_key(info, self.request.source, target))
 
     def _targets_left(self, info: EstimatorInfo) -> list[SetInfo]:
@@ -116,10 +116,10 @@ class _Scoring:
         if info.regressed:
             size = source.meta_size(self.request.meta, target)
             calibration = self.calibrations[info.name, size]
-            outcome, r2, arrays = estimator.regress(outputs, size, calibration, self.model.ranks)
+            outcome, r2, arrays, meta_error = estimator.regress(outputs, size, calibration, self.model.ranks)
         else:
             size, calibration = target.images, Calibration()
-            outcome, r2, arrays = estimator.predict(outputs, self.model.ranks)
+            outcome, r2, arrays, meta_error = estimator.predict(outputs, self.model.ranks)
         if outcome.passing:
             self.progress.postponed[info.name] = outcome.error
             return
@@ -134,6 +134,7 @@ class _Scoring:
             seconds=outcome.seconds,
             fit_seconds=calibration.seconds + (estimator.fit.seconds if estimator.fit else 0.0),
             error=outcome.error,
+            meta_error=meta_error,
         )
         low, high, own = outcome.bounds or (math.nan, math.nan, "")
         visible = shift.doubt(assumes_balance=estimator.method.assumes_class_balance, has_interval=bool(outcome.bounds))

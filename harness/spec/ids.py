@@ -56,8 +56,11 @@ def search_key(plan: Plan, version: int = TRAINING_VERSION) -> str:
     return digest(version, _changed(plan.config.search.asha), _changed(plan.config.train), swept)
 
 
-def meta_key(meta: MetaConfig, validation: SetInfo | None, version: int = META_VERSION) -> str:
-    return digest("meta", version, _changed(meta), validation and validation.fingerprint)
+def meta_key(
+    meta: MetaConfig, validation: SetInfo | None, photos: SetInfo | None = None, version: int = META_VERSION
+) -> str:
+    settings = _changed(replace(meta, photos=photos.fingerprint if photos else None))
+    return digest("meta", version, settings, validation and validation.fingerprint)
 
 
 def estimator_key(names: list[str], code: int | str, options: dict[str, Any], version: int = SCORING_VERSION) -> str:
@@ -81,7 +84,7 @@ def request_key(suite: Suite, estimators: list[EstimatorInfo]) -> str:
         estimate_key(estimator, suite.class_subsets[target.class_subset], target)
         for estimator in estimators
         for target in suite.targets
-        if estimator.covers(target) and not estimator.added
+        if estimator.covers(target) and suite.can_estimate(target) and not estimator.added
     ]
     return digest(sorted(info.fingerprint for info in suite.evaluated), sorted(estimates))
 

@@ -8,6 +8,8 @@ from oodcast.harness.spec.settings import DataConfig, MetaConfig, ModelConfig, S
 
 VARIANT = "search.variant"
 """The key under which a trial's settings name its variant."""
+BUNDLED_PHOTOS = 2
+"""How many photos the meta-sets of digits have without `meta.photos`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,8 @@ class ClassSubset:
     validation: SetInfo | None
     mask: list[int] | None = None
     meta_fingerprint: str = ""
+    photos: SetInfo | None = None
+    """The backgrounds of its meta-sets, if `meta.photos` names any."""
 
     def meta_size(self, meta: MetaConfig, target: SetInfo | None = None) -> int:
         """The size of the meta-sets, or of the subsets on which `target` is compared with them."""
@@ -60,6 +64,14 @@ class Suite:
     @property
     def evaluated(self) -> list[SetInfo]:
         return [each.validation for each in self.class_subsets if each.validation] + self.targets
+
+    @property
+    def all_sets(self) -> list[SetInfo]:
+        return [self.train, *self.evaluated, *(each.photos for each in self.class_subsets if each.photos)]
+
+    def can_estimate(self, target: SetInfo) -> bool:
+        """Estimators are fitted on a validation set."""
+        return self.class_subsets[target.class_subset].validation is not None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,6 +183,16 @@ class Plan:
         return ModelSpec(
             model=setup.model, input=preprocessing, classes=suite.classes, checkpoint_digest=setup.checkpoint_digest
         )
+
+    def reduced(self, estimator: EstimatorInfo) -> str:
+        """How the row falls short of its method's published budget, if it does."""
+        meta, shortfalls = self.config.meta, [estimator.reduced]
+        if estimator.regressed and meta.kind == "photos":
+            given = [subset.photos for suite in self.suites for subset in suite.class_subsets if subset.validation]
+            count = min((photos.images if photos else BUNDLED_PHOTOS for photos in given), default=meta.sets)
+            if count < meta.sets:
+                shortfalls.append(f"{count} background photo{'s' * (count > 1)} for {meta.sets} meta-sets")
+        return ", ".join(filter(None, shortfalls))
 
     def meta_logits_bytes(self, suite: Suite, subset: ClassSubset) -> int:
         """What a trial keeps of its meta-set logits: all of them, or nothing if they are over the cap."""

@@ -60,6 +60,7 @@ class DataConfig:
     source: str = "???"
     targets: list[str] = field(default_factory=list)
     holdout: str | None = None
+    split: int = setting(0, at_least=0)
     classes: list[str] | None = None
     corrupt: str | None = None
     corruptions: list[str] = field(default_factory=list)
@@ -95,24 +96,29 @@ class TrainConfig:
     lr: float = setting(0.01, above=0)
     weight_decay: float = setting(5e-4, at_least=0)
     momentum: float | None = setting(None, at_least=0, below=1)
+    lr_decay: float | None = setting(None, above=0, at_most=1)
     warmup_epochs: float = setting(0.0, at_least=0)
     precision: str = setting("float32", choices=("float32", "bfloat16", "float16"))
     freeze_backbone: bool = False
     shift: int = setting(0, at_least=0)
     crop_area: float | None = setting(None, above=0, at_most=1)
+    crop_original: bool = False
     hflip: bool = False
     vflip: bool = False
+    colour_jitter: float = setting(0.0, at_least=0, at_most=0.5)
+    grey_chance: float = setting(0.0, at_least=0, at_most=1)
     randaugment_ops: int = setting(0, at_least=0, at_most=100)
     randaugment_magnitude: float = setting(9.0, at_least=0, at_most=30)
     mixup: float = setting(0.0, at_least=0)
     cutmix: float = setting(0.0, at_least=0)
     mixup_chance: float = setting(0.5, at_least=0, at_most=1)
     cycles: int = setting(1, at_least=1, at_most=1000)
+    norms_every: int = setting(0, at_least=0)
 
     @property
     def augments(self) -> bool:
         """Whether an epoch shows new images. Flips alone give at most four forms of each, which a net can memorise."""
-        return bool(self.shift or self.crop_area or self.randaugment_ops or self.mixup or self.cutmix)
+        return any((self.shift, self.crop_area, self.colour_jitter, self.randaugment_ops, self.mixup, self.cutmix))
 
     def cycle_steps(self, images: int) -> int:
         """An epoch leaves out the images that do not fill a batch."""
@@ -138,6 +144,7 @@ class SearchConfig:
     samples: int = setting(20, at_least=1)
     sample_seed: int = setting(0, at_least=0)
     resample: bool = False
+    splits: int = setting(1, at_least=1)
     final: bool = False
     asha: AshaConfig = field(default_factory=AshaConfig)
 
@@ -150,6 +157,7 @@ class SearchConfig:
 @dataclass(kw_only=True)
 class MetaConfig:
     kind: str = setting("pool", choices=("pool", "photos"))
+    photos: str | None = None
     sets: int = setting(200, at_least=4, at_most=100_000)
     size: int = setting(1000, at_least=2, at_most=100_000)
     seed: int = setting(0, at_least=0)
@@ -185,6 +193,8 @@ class SweepConfig:
     require_weights: bool = False
     allow_weak: bool = False
     development: list[str] = field(default_factory=list)
+    ranked: list[str] = field(default_factory=list)
+    published: dict[str, Any] = field(default_factory=dict)
     meta: MetaConfig = field(default_factory=MetaConfig)
     projnorm: ProjNormConfig = field(default_factory=ProjNormConfig)
     store: StoreConfig = field(default_factory=StoreConfig)

@@ -5,11 +5,14 @@ A new column needs a default, which stands for it in the files that were written
 
 import json
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import h5py
 import msgspec
+import numpy as np
 
 from oodcast.harness.spec.model import Preprocessing
 from oodcast.harness.spec.plan import SetInfo
@@ -63,6 +66,7 @@ class Estimate(NamedTuple):
     seconds: float = 0.0
     fit_seconds: float = 0.0
     error: str = ""
+    meta_error: float = math.nan
 
     @property
     def group(self) -> str:
@@ -75,6 +79,38 @@ class Interval(NamedTuple):
     low: float
     high: float
     doubt: str
+
+
+class Norms(NamedTuple):
+    """The gradient and Hessian norm on one subset. They are read from the scores behind an estimate."""
+
+    key: str
+    subset: int
+    gradient_norm: float
+    hessian_norm: float
+
+
+class EpochNorms(NamedTuple):
+    epoch: int
+    name: str
+    fingerprint: str
+    subset: int
+    images: int
+    gradient_norm: float
+    hessian_norm: float
+
+
+def read_norms(file: h5py.File, estimates: hdf5.Table) -> hdf5.Table:
+    """Those on the targets, from one score file."""
+    ours = estimates[np.strings.startswith(estimates["estimator"], b"hess_grad") & (estimates["error"] == b"")]
+    rows = [
+        Norms(row.key, subset, *pair)
+        for row in hdf5.rows_of_table(Estimate, ours)
+        if re.fullmatch(r"hess_grad(_unit)?(\(.*)?", row.estimator) and f"{row.group}/target" in file
+        for subset, pair in enumerate(file[f"{row.group}/target"][()].tolist())
+        if len(pair) == 2
+    ]
+    return hdf5.table_of_rows(Norms, rows)
 
 
 def read_summary(path: Path) -> Summary:

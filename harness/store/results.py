@@ -15,15 +15,21 @@ from oodcast.harness.store import hdf5
 
 OPTIONAL_COLUMNS: dict[str, dict[str, Any]] = {
     "trials": {"parent": "", "source": "", "preserving": False, "augmented": False},
-    "estimates": {"low": np.nan, "high": np.nan, "doubt": ""},
+    "estimates": {"low": np.nan, "high": np.nan, "doubt": "", "meta_error": np.nan},
     "estimators": {"extra": ""},
-    "evaluations": {"overlap": 0.0},
+    "evaluations": {"overlap": 0.0, "gradient_norm": np.nan, "hessian_norm": np.nan},
+    "sets": {"extra": False},
+    "leaderboard": {"meta_error": np.nan},
 }
 """With the value that a file without them stands for."""
 OPTIONAL_TABLES = {
     "signal": ["trial", "model", "stage", "block", "variance", "covariance"],
     "shift": ["target", "source"],
     "warnings": ["warning"],
+    "norms": ["trial", "model", "estimator", "target", "subset", "images", "gradient_norm", "hessian_norm"],
+    "epoch_norms": ["trial", "model", "epoch", "set", "subset", "images", "gradient_norm", "hessian_norm"],
+    "published": ["source", "measure", "name", "target", "paper", "measured"],
+    "comparison": ["target", "side", "model"],
 }
 
 

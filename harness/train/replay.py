@@ -50,8 +50,14 @@ def on_capture_stream() -> Iterator[None]:
 def capture(work: Callable[[], Tensor]) -> Callable[[], Tensor]:
     """Record the work without doing it. Each call of the result does it, on what its tensors hold by then."""
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
-        result = work()
+    try:
+        with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+            result = work()
+    except RuntimeError:
+        # A failed capture leaves the random generator unusable, until another capture has ended well.
+        with torch.cuda.graph(torch.cuda.CUDAGraph(), stream=torch.cuda.current_stream()):
+            torch.zeros(1, device="cuda")
+        raise
 
     def replay() -> Tensor:
         graph.replay()

@@ -86,6 +86,8 @@ class Trainer:
         step %= length
         if step < warmup:
             return self.recipe.lr * (step + 1) / warmup
+        if self.recipe.lr_decay:
+            return self.recipe.lr * self.recipe.lr_decay ** (step // self.epoch_steps)
         return self.recipe.lr * (1 + math.cos(math.pi * (step - warmup) / (length - warmup))) / 2
 
     def advance(self) -> None:

@@ -13,8 +13,9 @@ from oodcast.harness.runtime.stop import Interrupted
 from oodcast.harness.spec.plan import SetInfo, Trial
 from oodcast.harness.store import hdf5, tensors
 from oodcast.harness.store.files import Damaged, to_json
-from oodcast.harness.store.records import Summary, TrainingConfig
+from oodcast.harness.store.records import EpochNorms, Summary, TrainingConfig
 from oodcast.harness.train import asha
+from oodcast.harness.train.norms import epoch_norms
 from oodcast.harness.train.trainer import Trainer
 from oodcast.models import Classifier
 
@@ -29,10 +30,11 @@ class Training:
         images, labels = context.sets.images(self.suite.train), context.sets.labels(self.suite.train)
         model, recipe = context.initial_model(trial), self.plan.recipe(trial)
         self.trainer = Trainer(model, images, labels, recipe, trial.seed, self.ranks, fast_gpu=context.fast_gpu)
-        self.earlier_seconds, self.pruned = 0.0, False
+        self.earlier_seconds, self.pruned, self.norms = 0.0, False, list[EpochNorms]()
         if state := self.ranks.on_rank_zero(self._checkpoint):
             self.trainer.load_state_dict(state)
             self.earlier_seconds = state["seconds"]
+            self.norms = [EpochNorms(*row) for row in state.get("norms", [])]  # Format 1 has none.
             print(f"trial {trial.id} resumes at step {self.trainer.step}", flush=True)
         elif trial.parent:
             self._take_over()
@@ -76,6 +78,7 @@ class Training:
         if new_steps:
             self.step_seconds.append((now - self.last_read[1]) / new_steps / self.company)
             self.last_read = trainer.losses.steps, now
+        self._record_norms()
         if trainer.step in self.rungs:
             trainer.unread.read()
             self.pruned = not trainer.diverged and not self._survives()
@@ -86,7 +89,7 @@ class Training:
             self.context.stop.asked, now - self.saved >= self.plan.config.store.checkpoint_seconds
         )
         if stop or due:
-            state = trainer.state_dict() | {"seconds": self.seconds}
+            state = trainer.state_dict() | {"seconds": self.seconds, "norms": list(map(list, self.norms))}
             self.ranks.on_rank_zero(lambda: tensors.save(self.folder.resume, state))
             self.context.stop.progressed, self.saved = True, time.monotonic()
         return stop
@@ -101,6 +104,15 @@ class Training:
         self.ranks.on_rank_zero(lambda: self._write(status, clean))
         self.context.stop.progressed = True
         return model
+
+    def _record_norms(self) -> None:
+        """After every `train.norms_every` epochs, and after the last step."""
+        trainer, every = self.trainer, self.trainer.recipe.norms_every
+        if every and (trainer.step % (every * trainer.epoch_steps) == 0 or trainer.step == trainer.total_steps):
+            trainer.unread.read()
+            if not trainer.diverged:
+                epoch = math.ceil(trainer.step / trainer.epoch_steps)
+                self.norms += epoch_norms(self.context, self.suite, trainer.model, epoch)
 
     def _take_over(self) -> None:
         """A trial with more cycles than its parent goes on from the parent's weights. Momentum starts again."""
@@ -165,4 +177,6 @@ class Training:
             )
             file["summary"] = hdf5.table_of_rows(Summary, [summary])
             file["loss_curve"] = curve
+            if self.norms:
+                file["epoch_norms"] = hdf5.table_of_rows(EpochNorms, self.norms)
         self.folder.resume.unlink(missing_ok=True)

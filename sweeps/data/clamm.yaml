@@ -5,6 +5,8 @@ data:
   targets: ["clamm:test"]
   validation: 0.4
   size: 224
+  crop: 1
 train:
   epochs: 500
   crop_area: 0.2
+  crop_original: true

@@ -5,7 +5,9 @@ data:
   targets: ["cub:test"]
   validation: 0.33
   size: 224
+  crop: 1
 train:
   epochs: 200
   crop_area: 0.4
+  crop_original: true
   hflip: true

@@ -5,4 +5,5 @@ data:
   size: 224
 train:
   crop_area: 0.7
+  crop_original: true
   hflip: true

@@ -120,7 +120,7 @@ def test_the_host_waits_at_most_once_in_20_steps(recipe, size, streamed, tmp_pat
         training.advance()
     with host_waits() as places:
         finish(training)
-    assert 1 <= len(places) <= 80 / 20
+    assert 1 <= len(places) <= 80 / 20, set(places)
 
 
 def test_a_trainer_and_its_graph_are_freed_without_the_garbage_collector():
