@@ -10,18 +10,22 @@ from oodcast.datasets.imageset import ImageSet
 from oodcast.datasets.listing import Listing, split_archive
 from oodcast.datasets.published import CATALOG, Entry, Form, Split
 
-__all__ = ["CATALOG", "entry_of", "find", "form_on_disk", "in_split", "is_named"]
+__all__ = ["CATALOG", "entry_of", "find", "form_on_disk", "has_splits", "in_split", "is_named"]
 
 
 def is_named(reference: str) -> bool:
     return bool(re.fullmatch(r"\w+:[\w*?]+(@\d+)?", reference)) and not Path(reference).exists()
 
 
+def has_splits(reference: str) -> bool:
+    """Whether it names a benchmark that is repeated on several draws of its images."""
+    name = reference.partition(":")[0]
+    return is_named(reference) and name in CATALOG and bool(CATALOG[name].other_splits)
+
+
 def in_split(reference: str, split: int) -> str:
-    """The reference to the same part of a benchmark's other split. Split 0 is the usual one."""
-    if split and not is_named(reference):
-        raise ValueError("only a published set has several splits: set search.splits=1 and data.split=0")
-    return f"{reference}@{split}" if split else reference
+    """The same part of a benchmark's other split. Split 0 is the usual one, and any other set is the same in all."""
+    return f"{reference}@{split}" if split and has_splits(reference) and "@" not in reference else reference
 
 
 def entry_of(name: str) -> Entry:

@@ -1,4 +1,5 @@
 # Table 1 of "Leveraging Gradient Information for Out-of-Domain Performance Estimations": digits.
+# The recipe is that of the sweep `digits`.
 defaults:
   - _digits_paper.yaml
   - data: digits
@@ -8,6 +9,11 @@ data:
 model:
   name: lenet
 train:
-  epochs: 20
-  lr: 0.02
+  epochs: 3
+  batch_size: 128
+  optimizer: adamw
+  lr: 0.001
+  weight_decay: 0
+meta:
+  photos: coco:val
 estimators: [hess_grad, hess_grad_unit, ac, doc, entropy_0.1, entropy_0.3, nuclear, cot, cot_gap, fid, projnorm]

@@ -8,6 +8,7 @@ from typing import Any
 from omegaconf import DictConfig
 
 from oodcast.harness.errors import BadInput
+from oodcast.datasets.catalog import has_splits
 from oodcast.harness.plan.checks import check_plan
 from oodcast.harness.plan.compose import checked
 from oodcast.harness.plan.data import SuiteLoader
@@ -55,10 +56,13 @@ def make_plan(
             raise BadInput(f"search: {point} and {trials[key].settings} would train the same net")
 
     # Trials go seed by seed, so that an unfinished sweep already covers its whole grid.
+    in_splits = search.splits > 1 and has_splits(config.data.source)
+    if search.splits > 1 and not in_splits:
+        loader.warnings.append("search.splits is not used, since data.source has one split: the repeats share it")
     for seed in seeds or range(search.seeds):
         if search.resample:
             points = search_points(composed, replace(search, sample_seed=search.sample_seed + seed))
-        split = {"data.split": seed % search.splits} if search.splits > 1 else {}
+        split = {"data.split": seed % search.splits} if in_splits else {}
         for held_out in [{"data.holdout": domain} for domain in holdouts] or [{}]:
             for point in points:
                 add(point | held_out | split, seed)

@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from oodcast.datasets import ImageSet, Shape, load_sample
-from oodcast.datasets.catalog import in_split
+from oodcast.datasets.catalog import has_splits, in_split
 from oodcast.datasets.imageset import class_key, joined
 from oodcast.datasets.meta import photo_side
 from oodcast.datasets.published import COMMON_CORRUPTIONS
@@ -110,6 +110,8 @@ class SuiteLoader:
         check_pixel_range(data.pixel_range, "data.pixel_range")
         if data.size is None:
             raise BadInput("data.size: only a net that is scored without training can give its own size")
+        if data.split and not has_splits(data.source):
+            raise BadInput(f"data.split must be 0, since {data.source} has one split")
         shape = shape_of(data)
         identify = key == "data.source"
         known = (reference, data.split, data.root, shape, identify)

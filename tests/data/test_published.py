@@ -15,6 +15,7 @@ from PIL import Image
 from oodcast.datasets import Shape, load, readers
 from oodcast.datasets.catalog import find
 from oodcast.harness.cli import main
+from oodcast.harness.plan.build import make_plan
 from oodcast.harness.plan.compose import built_in, checked, compose_sweep
 from oodcast.harness.plan.search import search_points
 
@@ -114,9 +115,35 @@ def test_the_imagenet_family(tmp_path):
     assert [each.classes for each in load("imagenet_v2:all", tmp_path)] == [(goldfish, "n01530575")] * 3
     assert seen("tiny_imagenet:train", tmp_path) | seen("tiny_imagenet:test", tmp_path) == {7: goldfish, 8: goldfish}
     assert seen("tiny_imagenet_c:snow_2", tmp_path) == {5: goldfish, 6: tench}
-    for name, shade, declares in (("v2", 3, False), ("r", 5, True), ("a", 5, True)):
-        assert seen(f"tiny_imagenet_{name}:test", tmp_path) == {shade: goldfish}
-        assert load(f"tiny_imagenet_{name}:test", tmp_path)[0].declares_classes == declares
+    assert seen("tiny_imagenet_v2:test", tmp_path) == {3: goldfish}
+    assert seen("tiny_imagenet_r:test", tmp_path) == {5: goldfish}
+
+
+def test_the_robust_minisets_count_classes_in_sorted_order(tmp_path):
+    for folder in ("tiny-imagenet-200", "robust_minisets"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "tiny-imagenet-200/wnids.txt").write_text("n03\nn01\nn02\n")
+    for name in ("a", "r", "v2"):
+        file = tmp_path / f"robust_minisets/tiny-imagenet-{name}.npz"
+        np.savez(file, test_images=flat(5, 6), test_labels=np.array([[2], [0]]))
+        assert seen(f"tiny_imagenet_{name}:test", tmp_path) == {5: "n03", 6: "n01"}
+        assert not load(f"tiny_imagenet_{name}:test", tmp_path)[0].declares_classes
+
+
+def test_each_repeat_of_the_small_data_benchmark_has_its_own_split(tmp_path):
+    (lists := tmp_path / "gem/datasets/isic2018").mkdir(parents=True)
+    for split in range(3):
+        for part, start in (("trainval", 20 * split), ("test", 20 * split + 10)):
+            shades = {f"{shade}.jpg": shade for shade in range(start, start + 10)}
+            put(tmp_path / "isic2018/ISIC2018_Task3_Training_Input", **shades)
+            (lists / f"{part}{split}.txt").write_text("".join(f"{shade} {shade % 2}\n" for shade in shades.values()))
+    small = [f"data.root={tmp_path}", "data.size=8", "search.samples=1", "search.variants={lenet: {model: mlp}}"]
+    plan, loader = make_plan("test", compose_sweep("vp_hps2_isic2018", small))
+    assert {trial.seed for trial in plan.trials} == {0, 1, 2}
+    for trial in plan.trials:
+        train, target = (loader.sets[info.fingerprint] for info in (plan.suite(trial).train, *plan.suite(trial).targets))
+        assert set(train.images[:].flatten().div(10, rounding_mode="floor").tolist()) == {2 * trial.seed}
+        assert set(target.images[:].flatten().div(10, rounding_mode="floor").tolist()) == {2 * trial.seed + 1}
 
 
 def test_wilds(tmp_path):

@@ -38,6 +38,7 @@ RECIPES = [
     ["model=mlp", "train.hflip=true", "train.warmup_epochs=1"],
     ["model=mlp", "train.optimizer=adamw", "train.lr=0.001", "train.crop_area=0.5"],
     ["model=mlp", "train.mixup=1", "train.cutmix=1", "train.randaugment_ops=1"],
+    ["model=mlp", "data.channels=3", "train.colour_jitter=0.3", "train.grey_chance=0.1", "train.lr_decay=0.5"],
     *([f"model={name}"] for name in ("vp_mlp", "lenet", "wrn_10_1", "vp_wrn_10_1", "vp_resnet10t")),
 ]
 OPTIONS = {"projnorm": {"steps": 2}, "witness_scratch": {"steps": 3}, "witness": {"backbone": None, "steps": 3}}
@@ -67,6 +68,8 @@ def meta_sets(_):
     for kind in ("pool", "photos"):
         sets = MetaSets(kind=kind, count=20, size=10, seed=0)
         yield f"{kind} {META_VERSION}", [sets.images(index, images).double().mean().item() for index in range(12)]
+    laid = [sets.images(index, images[:, :, :8, :8], images) for index in range(12)]
+    yield f"given photos {META_VERSION}", [each.double().mean().item() for each in laid]
 
 
 def estimates(folder):

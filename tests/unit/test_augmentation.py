@@ -3,8 +3,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torchvision.transforms import InterpolationMode, v2
+from scipy import stats
+from torchvision.transforms import InterpolationMode, RandomResizedCrop, v2
 
+from oodcast.datasets.augment import BOX_DRAWS, random_box
+from oodcast.datasets.colour import recoloured
 from oodcast.datasets.mixing import mix
 from oodcast.datasets.pool import POOL
 from oodcast.datasets.randaugment import OPERATIONS, rand_augment
@@ -68,3 +71,26 @@ def test_the_pools_own_operations_are_torchvisions(strength, side):
     sharp = v2.functional.adjust_sharpness(images, 0.1 + 1.8 * strength)
     assert (POOL["sharpness"](images, strength, rng).int() - sharp).abs().max() <= 1
     assert POOL["solarize"](images, strength, rng).equal(v2.functional.solarize(images, 255 - int(255 * strength)))
+
+
+@given(seed=st.integers(0, 1000), jitter=st.sampled_from([0.0, 0.1, 0.5]))
+def test_colour_jitter_and_random_grey_are_torchvisions(seed, jitter):
+    torch.manual_seed(seed)
+    images, draws = torch.rand(6, 3, 5, 5), torch.rand(6, 5)
+    ours = recoloured(255 * images, draws, jitter=jitter, grey_chance=0.4) / 255
+    for image, found, (*changes, chance) in zip(images, ours, draws.tolist(), strict=True):
+        brightness, contrast, saturation, hue = (jitter * (2 * each - 1) for each in changes)
+        image = v2.functional.adjust_contrast(v2.functional.adjust_brightness(image, 1 + brightness), 1 + contrast)
+        image = v2.functional.adjust_hue(v2.functional.adjust_saturation(image, 1 + saturation), hue)
+        expected = v2.functional.rgb_to_grayscale(image, 3) if chance < 0.4 else image
+        assert torch.allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("height", "width", "area"), [(375, 500, 0.08), (600, 200, 0.4), (50, 900, 0.7)])
+def test_a_crop_of_the_original_is_distributed_as_torchvisions(height, width, area):
+    torch.manual_seed(0)
+    image = torch.empty(1, height, width)
+    theirs = np.array([RandomResizedCrop.get_params(image, [area, 1], [3 / 4, 4 / 3]) for _ in range(1000)])
+    boxes = [random_box(height, width, draws, area) for draws in np.random.default_rng(0).random((1000, BOX_DRAWS))]
+    ours = np.array([(rows.start, cut.start, rows.stop - rows.start, cut.stop - cut.start) for rows, cut in boxes])
+    assert stats.ks_2samp(ours, theirs).pvalue.min() > 0.001

@@ -7,19 +7,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oodcast.estimators import derivative_norms
+from oodcast.estimators.derivatives import HessGrad
 
 
-def by_autograd(features, logits):
+def by_autograd(features, logits, reading="frobenius"):
     """The dense Hessian in a change of the last layer's weight and bias."""
     n, classes = logits.shape
-    inputs = torch.cat([features.double(), torch.ones(n, 1, dtype=torch.float64)], 1)
+    inputs = torch.cat([features.double(), torch.ones(n, int(reading != "weight"), dtype=torch.float64)], 1)
 
     def entropy(change):
         log_p = (logits.double() + inputs @ change.view(classes, -1).T).log_softmax(1)
         return -(log_p.exp() * log_p).sum(1).mean()
 
     zero = torch.zeros(classes * inputs.shape[1], dtype=torch.float64)
-    return torch.func.grad(entropy)(zero).norm().item(), torch.func.hessian(entropy)(zero).norm().item()
+    hessian = torch.func.hessian(entropy)(zero)
+    hessian = hessian.diagonal() if reading == "diagonal" else hessian
+    return torch.func.grad(entropy)(zero).norm().item(), hessian.norm().item()
 
 
 @given(
@@ -28,12 +31,23 @@ def by_autograd(features, logits):
     classes=st.integers(2, 6),
     scale=st.sampled_from([0.0, 0.1, 1, 5, 30, 1e4]),
     seed=st.integers(0, 1000),
+    reading=st.sampled_from(["frobenius", "diagonal", "weight"]),
 )
-def test_norms_equal_autograd(n, d, classes, scale, seed):
+def test_norms_equal_autograd(n, d, classes, scale, seed, reading):
     generator = torch.Generator().manual_seed(seed)
     features = torch.randn(n, d, generator=generator, dtype=torch.float64)
     logits = scale * torch.randn(n, classes, generator=generator, dtype=torch.float64)
-    assert derivative_norms(features, logits) == pytest.approx(by_autograd(features, logits), rel=1e-9, abs=1e-13)
+    expected = by_autograd(features, logits, reading)
+    assert HessGrad(reading).norms(features, logits) == pytest.approx(expected, rel=1e-9, abs=1e-13)
+
+
+def test_the_sum_over_batches_equals_autograd_on_each_batch():
+    torch.manual_seed(0)
+    features, logits = torch.randn(300, 4), torch.randn(300, 3)
+    each = torch.tensor([by_autograd(*batch) for batch in zip(features.split(100), logits.split(100), strict=True)])
+    assert HessGrad("batches").norms(features, logits) == pytest.approx(each.sum(0).tolist(), rel=1e-5)
+    with pytest.raises(ValueError, match="reading must be one of frobenius, diagonal, weight, batches"):
+        HessGrad("trace")
 
 
 @pytest.mark.parametrize("margin", [0, 12, 20])

@@ -1,11 +1,13 @@
 import copy
 import io
 
+import numpy as np
 import pytest
 import torch
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, log_loss
 from torch.nn.functional import cross_entropy
 
+from oodcast.datasets import Shape, load
 from oodcast.estimators import Outputs, Source, create_estimator
 from oodcast.harness.plan.build import make_plan
 from oodcast.harness.plan.compose import compose_sweep
@@ -16,10 +18,11 @@ from oodcast.harness.score.trial import trial_model
 from oodcast.harness.spec.settings import TrainConfig
 from oodcast.harness.store.labels import save_labels
 from oodcast.harness.store.run import Run
+from oodcast.harness.train.batches import Batches
 from oodcast.harness.train.inplace import plain_linear_layers
 from oodcast.harness.train.trainer import Trainer
 from oodcast.models import Classifier, create_model
-from tests.helpers import TINY
+from tests.helpers import TINY, write_folders
 from tests.unit.test_datasets import random_set
 
 CPU = Ranks(torch.device("cpu"))
@@ -180,3 +183,24 @@ def test_metrics_equal_scikit_learns_with_a_class_absent():
     assert metrics(logits, labels) == pytest.approx(
         (loss, accuracy_score(labels, guesses), balanced_accuracy_score(labels, guesses))
     )
+
+
+def test_a_rate_that_decays_each_epoch_is_that_of_torchs_step_schedule():
+    training = trainer(epochs=3, batch_size=10, lr=0.1, lr_decay=0.96)
+    optimizer = torch.optim.SGD(training.model.parameters(), 0.1)
+    schedule = torch.optim.lr_scheduler.StepLR(optimizer, 4, 0.96)
+    for step in range(12):
+        assert training.learning_rate(step) == pytest.approx(schedule.get_last_lr()[0])
+        optimizer.step()
+        schedule.step()
+
+
+def test_a_crop_of_the_original_is_not_squeezed(tmp_path):
+    pixels = np.zeros((8, 40, 160), np.uint8)
+    pixels[:, :, ::8] = pixels[:, :, 1::8] = pixels[:, :, 2::8] = pixels[:, :, 3::8] = 255
+    (found,) = load(str(write_folders(tmp_path, pixels, [0, 1] * 4)), shape=Shape(32, 1), streamed=True)
+    recipe = TrainConfig(batch_size=8, crop_area=0.2, crop_original=True)
+    (batch,) = Batches(found.images, found.labels, recipe, 0, CPU).chunk(0, Classifier(torch.nn.Identity(), [0.5], [1]))
+    edges = batch.inputs[:, 0, 0].sign().diff().ne(0).sum(1)
+    # A crop is at most 4 / 3 as wide as the image is tall. The squeezed image would show 17 or more of its 39 edges.
+    assert 7 <= edges.min() <= edges.max() <= 14
