@@ -41,20 +41,39 @@ class Residual(nn.Module):
         return result
 
 
+def _largest_divisor(width: int, most: int) -> int:
+    return max(count for count in range(1, most + 1) if width % count == 0)
+
+
 def default_groups(width: int) -> int:
-    """No more groups than each has channels, nor than five Newton steps can whiten. Checkpoints rely on this rule."""
-    return max(count for count in range(1, min(16, math.isqrt(width)) + 1) if width % count == 0)
+    """No more groups than each has channels, nor than five Newton steps can whiten. Weights of format 1 rely on it."""
+    return _largest_divisor(width, min(16, math.isqrt(width)))
 
 
 def default_reach(classes: int, pooled: bool) -> float:
-    """More gives accuracy, until memorising lowers the training loss. docs/models.md has the measurements."""
+    """That of a net which is made without the option, as the trials of format 1 are."""
     return max(2.5, math.log(classes) ** 2) * (2 if pooled else 1)
 
 
-def is_complete(options: Mapping[str, Any], classes: int, pooled: bool) -> bool:
-    """Whether these options leave every ingredient on, and the head's reach no larger than the rule's."""
+def head_options(width: int, classes: int, pooled: bool) -> dict[str, Any]:
+    """The head that sweeps train. docs/models.md has the measurements.
+
+    More reach and fewer groups give accuracy, until memorising lowers the training loss.
+    """
+    groups = _largest_divisor(width, min(default_groups(width), max(4, width // 64)))
+    return {"groups": groups, "reach": round(1.7 * default_reach(classes, pooled), 1)}
+
+
+def open_head_options(options: Mapping[str, Any]) -> list[str]:
+    """Those that bear on this form of the net, and are not set."""
+    switches = {"groups": "whitening", "reach": "invariant"}
+    return [name for name, switch in switches.items() if options.get(switch, True) and options.get(name) is None]
+
+
+def is_complete(options: Mapping[str, Any], most_reach: float) -> bool:
+    """Whether these options leave every ingredient on, and the head's reach no larger than this."""
     switches = (options.get(name, True) for name in ("invariant", "residual", "scaled", "whitening"))
-    return all(switches) and (options.get("reach") or 0) <= default_reach(classes, pooled)
+    return all(switches) and (options.get("reach") or 0) <= most_reach
 
 
 @dataclass(frozen=True, kw_only=True)

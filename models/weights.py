@@ -11,7 +11,8 @@ from oodcast.models.checkpoints import Checkpoint, State
 WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")
 """DDP and `torch.compile` add these, at any depth."""
 HARMLESS = re.compile(
-    r"num_batches_tracked$|^n_averaged$|total_(ops|params)$|^\w*(loss|criterion|metric|acc)\w*\.|^\w*(class|pos)_weights?$"
+    r"num_batches_tracked$|\d\.groups$|^n_averaged$|total_(ops|params)$"
+    r"|^\w*(loss|criterion|metric|acc)\w*\.|^\w*(class|pos)_weights?$"
 )
 AVERAGED = re.compile(r"(?<![a-z])(ema|swa|avg|averag|teacher)")
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from oodcast.harness.errors import BadInput
 from oodcast.datasets.catalog import has_splits
+from oodcast.harness.errors import BadInput
 from oodcast.harness.plan.checks import check_plan
 from oodcast.harness.plan.compose import checked
 from oodcast.harness.plan.data import SuiteLoader
@@ -17,7 +17,7 @@ from oodcast.harness.plan.final import finalists, follow_up
 from oodcast.harness.plan.inherit import current_plan
 from oodcast.harness.plan.paths import absolute, absolute_data, anchored
 from oodcast.harness.plan.search import search_points
-from oodcast.harness.plan.setups import describe_setup
+from oodcast.harness.plan.setups import describe_setup, has_open_head
 from oodcast.harness.plan.untrained import as_it_is, trains_nothing
 from oodcast.harness.spec.ids import search_key, setup_key, trial_key, with_requests
 from oodcast.harness.spec.plan import VARIANT, Inherited, Plan, Setup, Suite, Trial, data_label, recipe_of
@@ -115,7 +115,11 @@ class _Setups:
             self.suites.append(self.loader.load(data))
         suite = self.suites[index]
         train = self.loader.sets[suite.train.fingerprint]
-        setup = describe_setup(model, data, suite, index, train, download=self.download)
+        # The trials of one search must share their head, so a run of format 1 goes on with the one that it has.
+        keeps_head = self.earlier is not None and any(has_open_head(each.model) for each in self.earlier.setups)
+        setup = describe_setup(model, data, suite, index, train, download=self.download, set_head=not keeps_head)
+        if keeps_head and has_open_head(model):
+            self.loader.warnings.append("this run keeps the VP head that it began with: a new --out gets a better one")
         # A net of another width is another model: its trials must not share a correlation with this one's.
         axes = self.config.search.axes
         names = [point[VARIANT]] if VARIANT in point else []

@@ -19,14 +19,17 @@ from oodcast.harness.store.run import Run
 from oodcast.harness.store.scores import Stored
 from oodcast.models import Classifier, is_variance_preserving
 from oodcast.models.outputs import run_net
-from oodcast.models.preserving import is_complete
+from oodcast.models.preserving import head_options, is_complete, open_head_options
 from oodcast.models.publishers import TORCHVISION, TRANSFORMERS, local_files, published
 
 
 def describe_setup(
-    model: ModelConfig, data: DataConfig, suite: Suite, index: int, train: ImageSet, *, download: bool
+    model: ModelConfig, data: DataConfig, suite: Suite, index: int, train: ImageSet, *, download: bool, set_head: bool
 ) -> Setup:
-    """Build the net and run it once. That also fetches pretrained weights, which compute nodes often cannot."""
+    """Build the net and run it once. That also fetches pretrained weights, which compute nodes often cannot.
+
+    With `set_head`, the head of a variance-preserving net is written into its options, and so into its trials' ids.
+    """
     model = absolute_model(model)
     if model.checkpoint and not data.classes and suite.classes != sorted(suite.classes) and not is_named(data.source):
         raise BadInput("data.classes: list the checkpoint's classes, since tools sort these names in different orders")
@@ -40,11 +43,17 @@ def describe_setup(
         mean, std = _normalisation(data, train, own if model.pretrained or model.checkpoint else {})
         with torch.no_grad():
             inputs = Classifier(net, mean, std).eval().normalise(train.images[torch.tensor([0, 0])])
-            _, logits, adapted, _ = run_net(net, inputs, len(suite.classes))
+            features, logits, adapted, _ = run_net(net, inputs, len(suite.classes))
         if logits.shape != (2, len(suite.classes)):
             raise ValueError(
                 f"it gives logits of shape {tuple(logits.shape)} for 2 images of {len(suite.classes)} classes"
             )
+    preserving = is_variance_preserving(model.name)
+    if preserving:
+        head = head_options(features.shape[1], len(suite.classes), pooled=model.name != "vp_mlp")
+        if set_head and has_open_head(model):
+            model = replace(model, options=model.options | {key: head[key] for key in open_head_options(model.options)})
+        preserving = is_complete(model.options, head["reach"])
     return Setup(
         label=short_name(model.name),
         model=model,
@@ -56,9 +65,13 @@ def describe_setup(
         code=user_version(model.name) if is_user_code(model.name) else _without_place(model.name),
         adapted=is_user_code(model.name) and (adapted or _changes_timms_forward(net)),
         suite=index,
-        preserving=is_variance_preserving(model.name)
-        and is_complete(model.options, len(suite.classes), pooled=model.name != "vp_mlp"),
+        preserving=preserving,
     )
+
+
+def has_open_head(model: ModelConfig) -> bool:
+    """Whether it is a variance-preserving net whose head neither its options nor a checkpoint decide."""
+    return is_variance_preserving(model.name) and not model.checkpoint and bool(open_head_options(model.options))
 
 
 def check_logits_were_read_rightly(run: Run, plan: Plan, trials: list[Trial], *, run_nets: bool) -> None:

@@ -54,7 +54,8 @@ class StackedStep:
     def __init__(self, trainers: list[Trainer], seed_rows: list[int]) -> None:
         device, optimizers = trainers[0].ranks.device, [each.plain_step.optimizer for each in trainers]
         self.net: nn.Module = copy.deepcopy(trainers[0].model.net).train()
-        states = [each.model.net.state_dict(keep_vars=True) for each in trainers]
+        nets = [each.model.net for each in trainers]
+        states = [dict(net.named_parameters()) | dict(net.named_buffers()) for net in nets]
         self.tensors = {name: _stacked([state[name] for state in states]) for name in states[0]}
         self.weights = [each for each in self.tensors.values() if each.requires_grad]
         self.momentum = trainers[0].recipe.momentum or 0

@@ -141,7 +141,9 @@ def test_each_repeat_of_the_small_data_benchmark_has_its_own_split(tmp_path):
     plan, loader = make_plan("test", compose_sweep("vp_hps2_isic2018", small))
     assert {trial.seed for trial in plan.trials} == {0, 1, 2}
     for trial in plan.trials:
-        train, target = (loader.sets[info.fingerprint] for info in (plan.suite(trial).train, *plan.suite(trial).targets))
+        train, target = (
+            loader.sets[info.fingerprint] for info in (plan.suite(trial).train, *plan.suite(trial).targets)
+        )
         assert set(train.images[:].flatten().div(10, rounding_mode="floor").tolist()) == {2 * trial.seed}
         assert set(target.images[:].flatten().div(10, rounding_mode="floor").tolist()) == {2 * trial.seed + 1}
 

@@ -168,3 +168,14 @@ def test_a_users_estimates_are_reused_and_runs_of_both_formats_merge(home):
         Path(name, "plan.json").write_text(json.dumps(plan))
     oodcast("reduce", "given", "untouched", "--out", "both")
     assert list(table(home / "both", "estimates")["estimator"]) == ["ac", "cot+ts", "gde"]
+
+
+def test_a_stored_search_keeps_its_head_and_a_new_one_gets_todays(home):
+    reaches = {}
+    for folder in ("search", "new"):
+        printed = oodcast("run", "search.yaml", "train.lr=0.05,0.02", "search.final=false", "--out", folder)
+        assert ("keeps the VP head" in printed.stdout + printed.stderr) == (folder == "search")
+        trials = table(home / folder, "trials").query("model == 'kept' and status == 'done'")["trial"]
+        heads = [load_model(home / folder / "trials" / trial).net[-1].weight for trial in trials]
+        reaches[folder] = {round(4 * head[0].norm().item(), 1) for head in heads}
+    assert reaches == {"search": {5.3}, "new": {9.0}}

@@ -140,3 +140,15 @@ def test_the_head_follows_the_rule_and_bounds_the_logits(width, classes, groups,
     assert net[-3].groups == groups
     assert (net[-1].weight.norm(dim=1) * width**0.5).tolist() == pytest.approx([reach] * classes, rel=1e-3)
     assert net(1e4 * torch.randn(50, 3, 2, 2)).abs().max() <= reach
+
+
+@pytest.mark.parametrize("name", ["vp_mlp", "vp_wrn_10_1"])
+def test_weights_bring_their_group_count_and_those_of_format_1_take_the_nets(name):
+    inputs, shape = torch.randn(4, 3, 8, 8), {"num_classes": 3, "input_size": 8}
+    trained, fresh = create_model(name, **shape, groups=2).eval(), create_model(name, **shape).eval()
+    fresh.load_state_dict(trained.state_dict())
+    assert fresh(inputs).equal(trained(inputs))
+    for groups in (2, None):
+        trained, fresh = (create_model(name, **shape, groups=groups).eval() for _ in range(2))
+        fresh.load_state_dict({key: value for key, value in trained.state_dict().items() if "groups" not in key})
+        assert fresh(inputs).equal(trained(inputs))
