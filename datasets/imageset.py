@@ -48,6 +48,8 @@ class ImageSet:
     """Whether the shift was made by a program, as corruptions are."""
     partial: bool = False
     """Whether this is only a part of the published set, or a lossy copy of it."""
+    originals: bool = False
+    """Whether training cuts its crops from the files themselves, so that their content counts in the fingerprint."""
     declares_classes: bool = False
     """Whether, as a target, the set is to be judged on the logits of its own classes alone."""
     ranges: dict[str, Range] = field(default_factory=dict)
@@ -69,6 +71,8 @@ class ImageSet:
     def fingerprint(self) -> str:
         """A hash of the pixels, labels and class names. The set's name and place play no part."""
         header = repr((tuple(self.images.shape), self.classes)).encode()
+        if self.originals and isinstance(self.images, Stream):
+            header += self.images.checksums.numpy().tobytes()
         return hashlib.sha256(header + self.digests.tobytes() + self.labels.numpy().tobytes()).hexdigest()[:16]
 
     def shared_with(self, other: ImageSet) -> int:

@@ -77,6 +77,10 @@ def make_plan(
     )
     plan = with_requests(replace(plan, search=inherited.stored(search_key(plan)) if search.asha.metric else ""))
     check_plan(plan)
+    if config.ranked and not {each.name for suite in plan.suites for each in suite.targets} & set(config.ranked):
+        loader.warnings.append(
+            f"ranked: the sweep has none of {', '.join(config.ranked)}, so all targets are ranked on"
+        )
     prepare_estimators(estimators if download else [])
     for picked in finalists(run, plan) if run else []:
         settings, ending = follow_up(plan, picked)

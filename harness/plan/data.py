@@ -58,7 +58,9 @@ class SuiteLoader:
     def load(self, data: DataConfig) -> Suite:
         source, held_out = self.source(data)
         train, validation = self._split(source, data)
-        validation = replace(validation, name="validation")
+        train, validation = replace(train, originals=self.originals), replace(validation, name="validation")
+        if self.originals and isinstance(train.images, Tensor):
+            self.warnings.append("train.crop_original needs image files, so the crops are cut from the resized arrays")
         targets = self._targets(data, held_out)
         names = [target.name for target in targets]
         if twice := [name for name in names if names.count(name) > 1]:

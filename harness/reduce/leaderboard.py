@@ -46,6 +46,12 @@ def bootstrap_means(values: pd.DataFrame) -> NDArray[np.float64]:
     return means
 
 
+def unranked_targets(tables: Results) -> list[str]:
+    """Those that the key `ranked` leaves out, unless that would leave none to rank on."""
+    sets = tables.sets[~tables.sets["development"]]
+    return [] if sets["extra"].all() else list(sets.loc[sets["extra"], "target"].unique())
+
+
 def ranked_estimates(tables: Results) -> tuple[pd.DataFrame, list[str]]:
     """The estimates with `ranked`, and the estimators that have a row in the leaderboard.
 
@@ -61,7 +67,7 @@ def ranked_estimates(tables: Results) -> tuple[pd.DataFrame, list[str]]:
     names = list(estimators["estimator"])
     counted = estimates["eligible"] & ~development & estimates["estimator"].isin(names)
     shown = counted & estimates["predicted"].notna()
-    counted &= ~estimates["target"].isin(tables.sets.loc[tables.sets["extra"], "target"])
+    counted &= ~estimates["target"].isin(unranked_targets(tables))
     found = estimates.assign(counted=counted, shown=shown, ranked=counted & shown)
     return found[[*found.columns[:5], "ranked", *found.columns[5:].drop("ranked")]], names
 

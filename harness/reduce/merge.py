@@ -25,6 +25,7 @@ MUST_AGREE = {
     ("sets", "target", "fingerprint"): "the images or labels of the target",
     ("sets", "target", "source"): "the training data behind the target",
     ("sets", "target", "meta_sets"): "the meta-sets behind the target",
+    ("sets", "target", "extra"): "whether `ranked` has the target",
     ("estimators", "estimator", "version"): "the code or the options of the estimator",
 }
 

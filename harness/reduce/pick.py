@@ -43,7 +43,8 @@ def choose(run: Run, name: str | None, target: str | None, only: Sequence[str]) 
     rule = known[name] if name else selection.default_rule(trials)
     trials = _on_target(tables, allowed, target, rule) if rule.per_target else _comparable(trials, target, rule)
     if (picked := rule.pick(trials)) is None:
-        raise BadInput(f"{rule.name} cannot pick, since not all of these trials have a {rule.column}")
+        cause = ": they have no validation set" if trials["validation_accuracy"].isna().all() else ""
+        raise BadInput(f"{rule.name} cannot pick, since not all of these trials have a {rule.column}{cause}")
     doubt = selection.doubt(rule, picked, tables.evaluations[tables.evaluations["trial"].isin(trials["trial"])])
     if doubt and not name:
         raise BadInput(f"no pick can be trusted: {doubt}. Run with data.validation=0.2, or ask for --rule {rule.name}")

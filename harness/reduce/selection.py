@@ -10,6 +10,8 @@ from oodcast.harness.store.results import Results
 
 COLUMNS = ("model", "target", "rule", "trials", "picked", "accuracy", "regret", "advised", "note")
 FEWEST_FOR_A_VETO = 9
+MOST_REGRET = 0.03
+"""A rule that loses more accuracy than this on the mean target is not one that the targets support."""
 FINAL_COLUMNS = ("model", "target", "rule", "repeats", "balanced_accuracy", "spread", "note")
 
 
@@ -67,15 +69,18 @@ def evidence(selection: pd.DataFrame, model: str) -> str:
     own = own.dropna(subset="regret")
     if not len(own):
         return ""
-    by_rule = own.groupby("rule", sort=False).agg(regret=("regret", "mean"), doubt=("note", "max"))
-    costs = " and ".join(f"{name} loses {100 * row.regret:.1f}" for name, row in by_rule.iterrows())
-    sound = by_rule[by_rule["doubt"] == ""]
-    supported = sound["regret"].idxmin() if len(sound) else f"{VALIDATION.name}, which needs data.validation"
-    doubts = "".join(f", as {doubt}" for doubt in by_rule["doubt"] if doubt)
-    return (
-        f"For {model}, the evidence supports picking by {supported}{doubts}. "
-        f"Against the best trial, {costs} points on the mean labelled target."
-    )
+    regrets, trials = own.groupby("rule")["regret"].mean().sort_index(ascending=False), own["trials"].min()
+    if trials < FEWEST_FOR_A_VETO:
+        verdict = f"{trials} trials are too few to support a rule"
+    elif regrets.min() > MOST_REGRET:
+        verdict = f"the labelled targets do not support picking by {' or '.join(regrets.index)}"
+    else:
+        verdict = f"the labelled targets support picking by {regrets.idxmin()}"
+    costs = " and ".join(f"{name} loses {100 * regret:.1f}" for name, regret in regrets.items())
+    sentences = [f"For {model}, {verdict}: against the best trial, {costs} points on the mean target."]
+    if doubt := own["note"].max():
+        sentences.append(f"Do not pick {model} by training loss without such labels: {doubt}.")
+    return " ".join(sentences)
 
 
 def searched(tables: Results) -> pd.DataFrame:

@@ -43,7 +43,7 @@ def make_tables(run: Run, plan: Plan, collected: Collected, status: Status) -> R
     ]
     sets = _targets(plan)[["target", "fingerprint", "source", "meta_sets", "development", "extra"]].drop_duplicates()
     wanted = _wanted_estimates(plan)
-    norms = norms_table(cells[cells["outcome"] == "done"], wanted, collected)
+    norms = norms_table(plan, cells[cells["outcome"] == "done"], wanted, collected)
     evaluations = cells[["trial", "model", "target", "outcome", "train_loss", *METRICS, *facts]]
     return Results(
         trials=trials.drop(columns=["suite", "outcome", "fingerprint", "classes"]),
@@ -100,6 +100,7 @@ def trial_table(plan: Plan, collected: Collected) -> pd.DataFrame:
             "partial": suite.train.partial,
             "source": suite.train.fingerprint,
             "preserving": setup.preserving,
+            "vp_form": setup.model.name.startswith("vp_"),
         }
         for setup in plan.setups
         for suite in [plan.suites[setup.suite]]

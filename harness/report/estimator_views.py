@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from oodcast.harness.reduce.leaderboard import AT_CHANCE, DIVERGED, NOT_COMPUTED, NOT_FINITE
+from oodcast.harness.reduce.leaderboard import AT_CHANCE, DIVERGED, NOT_COMPUTED, NOT_FINITE, unranked_targets
 from oodcast.harness.report.view import View, number, overlap_note, partial_note, percent
 from oodcast.harness.store.results import Results
 
@@ -50,8 +50,8 @@ def leaderboard_view(tables: Results) -> View:
     for row in board[board["gaps"] > 0].itertuples():
         reason = reasons.get(row.estimator, NOT_COMPUTED)
         notes.append(f"{row.estimator} has no rank, as it lacks {row.gaps} cells: {reason}")
-    if extra := ", ".join(tables.sets.loc[tables.sets["extra"], "target"].unique()):
-        notes.append(f"These targets are not ranked on, and are in targets.csv alone: {extra}.")
+    if extra := ", ".join(unranked_targets(tables)):
+        notes.append(f"These targets are scored, but not ranked on: {extra}.")
     if (tables.estimators["family"] == "hess_grad_unit").any():
         notes.append("hess_grad is the published method. hess_grad_unit is oodcast's variant of it.")
     if development := ", ".join(tables.sets.loc[tables.sets["development"], "target"].unique()):

@@ -14,7 +14,7 @@ from oodcast.harness.errors import BadInput
 from oodcast.harness.store import hdf5
 
 OPTIONAL_COLUMNS: dict[str, dict[str, Any]] = {
-    "trials": {"parent": "", "source": "", "preserving": False, "augmented": False},
+    "trials": {"parent": "", "source": "", "preserving": False, "vp_form": False, "augmented": False},
     "estimates": {"low": np.nan, "high": np.nan, "doubt": "", "meta_error": np.nan},
     "estimators": {"extra": ""},
     "evaluations": {"overlap": 0.0, "gradient_norm": np.nan, "hessian_norm": np.nan},

@@ -189,3 +189,15 @@ def test_masks_bytes_of_0_and_1_and_a_file_with_two_labels_are_refused(tmp_path)
     (tmp_path / "list.csv").write_text("path,label\npair/images/0.png,cat\npair/images/0.png,dog")
     with pytest.raises(ValueError, match="already has the label cat"):
         read(tmp_path / "list.csv")
+
+
+def test_a_trial_that_crops_the_originals_has_an_id_of_those_files(tmp_path):
+    def ids(*settings):
+        plans = [plan(f"data.source={source}", "train.crop_area=0.5", *settings) for source in sources]
+        return {each.trials[0].id for each in plans}, plans[0].warnings
+
+    sources = [stored(tmp_path, "npz", PICTURES), *(stored(tmp_path / form, form, PICTURES) for form in ("png", "tif"))]
+    assert len(ids()[0]) == 1
+    found, warnings = ids("train.crop_original=true")
+    assert len(found) == 3
+    assert any("crop_original needs image files" in each for each in warnings)

@@ -10,6 +10,7 @@ from scipy import stats
 
 import oodcast as library
 from oodcast.datasets import Shape, load
+from oodcast.harness.reduce.selection import evidence
 from tests.helpers import TINY, oodcast, stamps, table, write_folders
 from tests.unit.test_derivatives import by_autograd
 
@@ -106,7 +107,7 @@ def test_each_side_is_shown_with_the_accuracy_of_its_own_pick(run):
         ["default", "validation_accuracy", accuracies[plain]],
         ["VP", "train_loss", accuracies[kept]],
     ]
-    assert "For plain, the evidence supports picking by" in oodcast("pick", run, "--only", "model=plain").stdout
+    assert "For plain, 4 trials are too few to support a rule" in oodcast("pick", run, "--only", "model=plain").stdout
 
 
 def test_too_few_photos_are_labelled_and_more_photos_repeat_the_scoring_alone(run, tmp_path):
@@ -133,3 +134,29 @@ def test_too_few_photos_are_labelled_and_more_photos_repeat_the_scoring_alone(ru
 )
 def test_a_bad_setting_is_named(run, setting, cause, tmp_path):
     assert cause in oodcast("run", run.parent / "sweep.yaml", setting, "--out", tmp_path / "run", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("regrets", "verdict"),
+    [
+        ({"train_loss": 0.0, "validation_accuracy": 0.04}, "targets support picking by train_loss:"),
+        ({"train_loss": 0.01, "validation_accuracy": 0.01}, "targets support picking by validation_accuracy:"),
+        ({"train_loss": 0.3}, "do not support picking by train_loss: against the best trial, train_loss loses 30.0"),
+    ],
+)
+def test_the_rule_that_is_named_follows_from_the_regrets(regrets, verdict):
+    rows = pd.DataFrame({"rule": list(regrets), "regret": list(regrets.values())})
+    assert verdict in evidence(rows.assign(model="net", trials=9, note=""), "net")
+
+
+def test_a_leaderboard_without_its_ranked_targets_ranks_on_the_others(run, tmp_path):
+    oodcast("reduce", run, "--target", "optical_digits", "--out", tmp_path / "one")
+    errors = table(run, "targets").query("target == 'optical_digits'").set_index("estimator")["mae"]
+    assert table(tmp_path / "one", "leaderboard").set_index("estimator")["mae"].to_dict() == pytest.approx(dict(errors))
+
+
+def test_the_trainings_norms_do_not_pass_for_another_reading(run, tmp_path):
+    copy, photos = run.copy(tmp_path / "run"), f"meta.photos={run.parent / 'a, b'}"
+    oodcast("run", run.parent / "sweep.yaml", photos, "options.hess_grad.reading=diagonal", "--out", copy)
+    assert set(table(copy, "norms").query("estimator == 'hess_grad'")["model"]) == {"plain"}
+    assert table(copy, "evaluations").query("model == 'kept'")["hessian_norm"].isna().all()
