@@ -51,17 +51,17 @@ def default_groups(width: int) -> int:
 
 
 def default_reach(classes: int, pooled: bool) -> float:
-    """That of a net which is made without the option, as the trials of format 1 are."""
+    """That of a net which is made without the option, as the trials of format 1 and all convolutional ones are."""
     return max(2.5, math.log(classes) ** 2) * (2 if pooled else 1)
 
 
-def head_options(width: int, classes: int, pooled: bool) -> dict[str, Any]:
-    """The head that sweeps train. docs/models.md has the measurements.
+def head_options(width: int, classes: int) -> dict[str, Any]:
+    """The head with which sweeps train the MLP. docs/models.md has the measurements.
 
     More reach and fewer groups give accuracy, until memorising lowers the training loss.
     """
     groups = _largest_divisor(width, min(default_groups(width), max(4, width // 64)))
-    return {"groups": groups, "reach": round(1.7 * default_reach(classes, pooled), 1)}
+    return {"groups": groups, "reach": round(1.7 * default_reach(classes, pooled=False), 1)}
 
 
 def open_head_options(options: Mapping[str, Any]) -> list[str]:

@@ -19,7 +19,7 @@ from oodcast.harness.store.run import Run
 from oodcast.harness.store.scores import Stored
 from oodcast.models import Classifier, is_variance_preserving
 from oodcast.models.outputs import run_net
-from oodcast.models.preserving import head_options, is_complete, open_head_options
+from oodcast.models.preserving import default_reach, head_options, is_complete, open_head_options
 from oodcast.models.publishers import TORCHVISION, TRANSFORMERS, local_files, published
 
 
@@ -28,7 +28,7 @@ def describe_setup(
 ) -> Setup:
     """Build the net and run it once. That also fetches pretrained weights, which compute nodes often cannot.
 
-    With `set_head`, the head of a variance-preserving net is written into its options, and so into its trials' ids.
+    With `set_head`, the head of a variance-preserving MLP is written into its options, and so into its trials' ids.
     """
     model = absolute_model(model)
     if model.checkpoint and not data.classes and suite.classes != sorted(suite.classes) and not is_named(data.source):
@@ -48,12 +48,12 @@ def describe_setup(
             raise ValueError(
                 f"it gives logits of shape {tuple(logits.shape)} for 2 images of {len(suite.classes)} classes"
             )
-    preserving = is_variance_preserving(model.name)
-    if preserving:
-        head = head_options(features.shape[1], len(suite.classes), pooled=model.name != "vp_mlp")
+    most_reach = default_reach(len(suite.classes), pooled=True)
+    if model.name == "vp_mlp":
+        head = head_options(features.shape[1], len(suite.classes))
+        most_reach = head["reach"]
         if set_head and has_open_head(model):
             model = replace(model, options=model.options | {key: head[key] for key in open_head_options(model.options)})
-        preserving = is_complete(model.options, head["reach"])
     return Setup(
         label=short_name(model.name),
         model=model,
@@ -65,13 +65,13 @@ def describe_setup(
         code=user_version(model.name) if is_user_code(model.name) else _without_place(model.name),
         adapted=is_user_code(model.name) and (adapted or _changes_timms_forward(net)),
         suite=index,
-        preserving=preserving,
+        preserving=is_variance_preserving(model.name) and is_complete(model.options, most_reach),
     )
 
 
 def has_open_head(model: ModelConfig) -> bool:
-    """Whether it is a variance-preserving net whose head neither its options nor a checkpoint decide."""
-    return is_variance_preserving(model.name) and not model.checkpoint and bool(open_head_options(model.options))
+    """Whether it is a variance-preserving MLP whose head neither its options nor a checkpoint decide."""
+    return model.name == "vp_mlp" and not model.checkpoint and bool(open_head_options(model.options))
 
 
 def check_logits_were_read_rightly(run: Run, plan: Plan, trials: list[Trial], *, run_nets: bool) -> None:
