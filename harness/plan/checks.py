@@ -41,6 +41,8 @@ def check_plan(plan: Plan) -> None:
         recipe, suite = plan.recipe(trial), plan.suite(trial)
         if recipe.shift >= suite.size:
             raise BadInput(f"train.shift must be less than data.size ({suite.size}), not {recipe.shift}")
+        if recipe.crop_original and not recipe.crop_area:
+            raise BadInput("train.crop_original needs a crop: set train.crop_area, or train.crop_original=false")
         if (recipe.colour_jitter or recipe.grey_chance) and suite.channels != 3:
             raise BadInput("train.colour_jitter and train.grey_chance need data.channels=3")
 

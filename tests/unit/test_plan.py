@@ -41,6 +41,7 @@ def points(sweep, *overrides):
         ("train.lr=0.1,-1", "train.lr must be above 0"),
         ("train.optimizer=lion", "train.optimizer must be one of sgd, adamw"),
         ("train.shift=8", "train.shift"),
+        ("train.crop_original=true", "set train.crop_area"),
         ("train=3", "train"),
         ("train.epochs", "not of the form key=value"),
         ("search.seeds=0", "search.seeds"),
