@@ -36,7 +36,7 @@ def spec_of(frame: pd.DataFrame, **parts: Any) -> Spec:
 
 
 def axis(field: str, title: str, form: str | None = None, **scale: Any) -> Spec:
-    ticks = {"tickCount": 4} | ({"format": form} if form else {})
+    ticks = {"tickCount": 4, "labelSeparation": 6} | ({"format": form} if form else {})
     return {
         "field": field,
         "type": "quantitative",
