@@ -60,10 +60,8 @@ def test_a_new_target_or_estimator_trains_nothing_and_gives_what_a_fresh_run_giv
     assert without_timings(grown) == without_timings(fresh)
 
     oodcast("clean", grown, "--weights")
-    assert (
-        "needs the trial's weights"
-        in oodcast("run", TINY, *more, "estimators=[ac,doc,hess_grad_unit]", "--out", grown, status=1).stderr
-    )
+    others = "estimators=[ac,doc,hess_grad,hess_grad_unit]"
+    assert "needs the trial's weights" in oodcast("run", TINY, *more, others, "--out", grown, status=1).stderr
     assert table(grown, "alignment").equals(table(fresh, "alignment"))
     oodcast("run", TINY, *more, "estimators=[ac,doc]", "--out", grown)
 

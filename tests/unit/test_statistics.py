@@ -92,9 +92,8 @@ def test_paired_differences_ties_and_rank_correlations():
     tables = Results(
         trials=pd.DataFrame({"status": []}), estimators=pd.DataFrame({"estimator": names, "reduced": "", "extra": ""})
     )
-    board = leaderboard_table(
-        cells.assign(counted=True, seconds=0.0, r2=NAN, partial=False, low=NAN, high=NAN, doubt=""), names, tables
-    ).set_index("estimator")
+    cells = cells.assign(counted=True, seconds=0.0, r2=NAN, meta_error=NAN, partial=False, low=NAN, high=NAN, doubt="")
+    board = leaderboard_table(cells, names, tables).set_index("estimator")
     assert board["tied"].to_dict() == {"leader": True, "twin": True, "shadow": False}
     assert board.loc["shadow", "mae_low"] < board.loc["leader", "mae"]
     assert board.loc["shadow", ["behind_low", "behind_high"]].tolist() == pytest.approx([0.01, 0.01])

@@ -20,7 +20,8 @@ def test_a_table_is_read_by_the_names_of_its_columns():
 def test_a_journal_that_is_cut_anywhere_keeps_its_whole_entries_and_takes_more(tmp_path_factory, share):
     file, ends = tmp_path_factory.mktemp("journal") / "journal", []
     entries = [
-        journal.Entry([Estimate(str(n), "", "", "", n, 0.5, 0.5)], arrays={"a": np.arange(n * 9.0)}) for n in range(4)
+        journal.Entry([Estimate(str(n), "", "", "", n, 0.5, 0.5, meta_error=0.1)], arrays={"a": np.arange(n * 9.0)})
+        for n in range(4)
     ]
     for entry in entries[:3]:
         journal.append(file, entry)
