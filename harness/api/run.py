@@ -1,7 +1,7 @@
 """Planning a sweep, and doing what is left of it."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from oodcast.harness.api.work import Finished, carry_out, jobs_line
@@ -29,8 +29,12 @@ def run_sweep(
     dry_run: bool,
     wait: bool,
     pilot: bool,
+    check: Callable[[Plan], None] | None = None,
 ) -> Finished | None:
-    """None if there are no tables yet: after a dry run, a pilot or a submission."""
+    """None if there are no tables yet: after a dry run, a pilot or a submission.
+
+    `check` may refuse the plan before anything is written.
+    """
     name = Path(sweep).stem
     run = Run(out or Path("runs", name).resolve())
     run.check_usable()
@@ -46,6 +50,8 @@ def run_sweep(
 
     plan, loader = make_plan(name, config, run, download=not dry_run)
     check_cluster(plan, cluster)
+    if check:
+        check(plan)
     code, chosen = read_code(plan), matching(plan, only)
     left = left_to_start(read_status(run, plan), chosen)
     for warning in [*plan.warnings, *_displaced_work(run, plan)]:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from rich.filesize import decimal
 
-from oodcast.harness.spec.plan import Plan, Trial
+from oodcast.harness.spec.plan import Plan, Suite, Trial
 
 FILE_BYTES = 30_000
 """The tables and scores of a trial, roughly."""
@@ -18,8 +18,18 @@ def disk_needed(plan: Plan, trials: list[Trial]) -> tuple[int, int]:
         suite = plan.suites[setup.suite]
         logits = 4 * len(suite.classes) * sum(info.images for info in suite.evaluated)
         logits += sum(plan.meta_logits_bytes(suite, subset) for subset in suite.class_subsets)
-        size += count * (FILE_BYTES + logits + 4 * setup.parameters * plan.config.store.weights)
+        features = 4 * setup.features * _images_with_features(plan, suite)
+        size += count * (FILE_BYTES + logits + features + 4 * setup.parameters * plan.config.store.weights)
     return size, len(trials) * (3 + plan.config.store.weights)
+
+
+def _images_with_features(plan: Plan, suite: Suite) -> int:
+    if not plan.config.store.features:
+        return 0
+    count, meta = sum(info.images for info in suite.evaluated if not info.drawn_from), plan.config.meta
+    if any(estimator.regressed for estimator in plan.estimators):
+        count += sum(meta.sets * subset.meta_size(meta) for subset in suite.class_subsets if subset.validation)
+    return count
 
 
 def outline(plan: Plan, left: list[Trial], cache_bytes: int) -> list[str]:

@@ -18,9 +18,14 @@ def scenarios_of(data: DataConfig) -> list[str]:
     return [name for name in chosen if not (name == NO_SHIFT and data.unknown_classes)]
 
 
+def scenario_label(scenario: str) -> str:
+    """The name under which the tables show it."""
+    return scenario.replace("_", " ")
+
+
 def in_scenario(info: SetInfo, scenario: str) -> SetInfo:
     """The set under its name in that scenario, after any that it is already in."""
-    joined = ", ".join(filter(None, [info.scenario, scenario.replace("_", " ")]))
+    joined = ", ".join(filter(None, [info.scenario, scenario_label(scenario)]))
     return replace(info, name=f"{info.plain_name} [{joined}]", scenario=joined)
 
 

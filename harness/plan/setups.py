@@ -65,6 +65,7 @@ def describe_setup(
         code=user_version(model.name) if is_user_code(model.name) else _without_place(model.name),
         adapted=is_user_code(model.name) and (adapted or _changes_timms_forward(net)),
         suite=index,
+        features=features.shape[1],
         preserving=is_variance_preserving(model.name) and is_complete(model.options, most_reach),
     )
 

@@ -46,4 +46,6 @@ def means_over_sources(values: pd.DataFrame, source: pd.Series, kind: pd.Series)
     by_kind = totals / np.where(sizes > 0, sizes, np.inf)
     kinds = (sizes > 0).sum(1)
     means: NDArray[np.float64] = by_kind.sum(1) / np.where(kinds > 0, kinds, np.nan)
+    # Every draw of a single source is the same, which would give an interval of no width.
+    means[:, (counts > 0).sum().to_numpy() < 2] = np.nan
     return means

@@ -142,6 +142,8 @@ class Setup:
     """Whether the net ends in a softmax or changes a timm net's `forward`. Format 1 misread such nets."""
     bracket: str = ""
     """Its name in ASHA's rungs: the label without the swept data settings, for which the fingerprint stands."""
+    features: int = 0
+    """How many inputs its last layer has."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -4,9 +4,11 @@ import json
 import shutil
 import subprocess
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import yaml
@@ -14,8 +16,11 @@ import yaml
 import oodcast as package
 from oodcast.estimators import Estimator
 from oodcast.harness.code import forget_files
+from oodcast.harness.plan.outline import disk_needed
+from oodcast.harness.reduce.bootstrap import means_over_sources
 from oodcast.harness.store.labels import load_labels
 from oodcast.harness.store.run import Run
+from oodcast.harness.store.scores import Stored
 from tests.helpers import TINY, oodcast, stamps, table
 
 pytestmark = pytest.mark.xdist_group("bench")
@@ -214,3 +219,26 @@ def test_a_class_from_a_notebook_is_ranked(built, tmp_path):
     cells = tables.estimates.query("ranked and estimator == 'half'")
     expected = (cells["true"] - 0.5).abs().groupby(cells["kind"]).mean().mean()
     assert tables.leaderboard.set_index("estimator")["mae"]["half"] == pytest.approx(expected)
+
+
+def test_the_disk_estimate_counts_the_features_that_are_kept(built):
+    run = Run(built / "runs/mnist")
+    plan = run.plan()
+    without = replace(plan, config=replace(plan.config, store=replace(plan.config.store, features=False)))
+    stored = [Stored.read(run.trial(trial)) for trial in plan.trials]
+    written = sum(each.array(name).nbytes for each in stored for name in each.places if "features/" in name)
+    assert disk_needed(plan, plan.trials)[0] - disk_needed(without, plan.trials)[0] == written > 0
+
+
+def test_a_sweep_that_cannot_be_packed_is_refused_before_it_trains(tmp_path):
+    refused = oodcast("bench", "--build", "--sweep", TINY, "estimators=[ac]", "--out", tmp_path / "out", status=2)
+    assert "give its sweeps a score" in refused.stderr
+    assert not list(tmp_path.glob("out/runs/*/trials"))
+
+
+def test_a_row_on_one_source_has_no_interval():
+    errors = pd.DataFrame({"both": [0.1, 0.2, 0.3, 0.4], "one": [0.1, 0.2, np.nan, np.nan]})
+    sources = pd.Series(["a", "a", "b", "b"])
+    both, one = means_over_sources(errors, sources, sources.rename("kind")).T
+    assert set(both.round(6)) == {0.15, 0.25, 0.35}
+    assert np.isnan(one).all()

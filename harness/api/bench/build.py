@@ -62,7 +62,8 @@ def build_benchmark(out: Path, sweeps: Sequence[str], overrides: Sequence[str]) 
     for dry_run in (True, False):
         for name, sweep in runs.items():
             options: dict[str, Any] = {"only": [], "dry_run": dry_run, "wait": True, "pilot": False}
-            finished = run_sweep(sweep, [*overrides, "store.features=true"], out / "runs" / name, **options)
+            settings = [*overrides, "store.features=true"]
+            finished = run_sweep(sweep, settings, out / "runs" / name, check=_check_portable, **options)
             if finished and not finished.succeeded:
                 causes = failure_lines(finished.run, finished.reduced.status)
                 raise WorkFailed("\n".join([f"{sweep} did not finish, and the same command tries again.", *causes]))
@@ -93,8 +94,8 @@ def pack(runs: dict[str, Run], out: Path) -> Path:
 
 def _write_outputs(runs: dict[str, Run], path: Path) -> list[Row]:
     """Give the rows that the sweeps have scored."""
-    plans = {name: _portable(run.plan()) for name, run in runs.items()}
-    tables = [_labelled(name, plans[name], read_tables(run, run.plan())[0]) for name, run in runs.items()]
+    plans = {name: run.plan() for name, run in runs.items()}
+    tables = [_labelled(name, plans[name], read_tables(run, plans[name])[0]) for name, run in runs.items()]
     joined = {name: pd.concat([each[name] for each in tables], ignore_index=True) for name in tables[0]}
     if joined["trials"]["trial"].duplicated().any():
         raise BadInput("--sweep: two of them train the same net on the same source")
@@ -104,8 +105,8 @@ def _write_outputs(runs: dict[str, Run], path: Path) -> list[Row]:
         for name, run in runs.items():
             _write_arrays(writer, run, plans[name])
         version = f"{VERSION} ({writer.hash.hexdigest()[:8]})"
-        writer.describe(Index(version=version, plans=plans), joined)
-    estimators = {info.name: info for run in runs.values() for info in run.plan().estimators}
+        writer.describe(Index(version=version, plans={name: _portable(plan) for name, plan in plans.items()}), joined)
+    estimators = {info.name: info for plan in plans.values() for info in plan.estimators}
     return [
         Row(
             benchmark=version,
@@ -116,12 +117,15 @@ def _write_outputs(runs: dict[str, Run], path: Path) -> list[Row]:
     ]
 
 
-def _portable(plan: Plan) -> Plan:
-    """Without the places of this machine, and without estimators, which the rows describe."""
+def _check_portable(plan: Plan) -> None:
     if any(is_user_code(setup.model.name) or setup.model.checkpoint for setup in plan.setups):
         raise BadInput(f"{plan.name}: a benchmark cannot hold a model from a file or a checkpoint")
     if not all(plan.meta_logits_bytes(suite, subset) for suite in plan.suites for subset in suite.class_subsets):
         raise BadInput(f"{plan.name}: a benchmark needs the logits of the meta-sets, so give its sweeps a score")
+
+
+def _portable(plan: Plan) -> Plan:
+    """Without the places of this machine, and without estimators, which the rows describe."""
     config = plan.config
     config = replace(config, data=replace(config.data, root=None), store=replace(config.store, cache=None))
     return replace(plan, config=config, estimators=[], warnings=[])

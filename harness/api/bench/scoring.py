@@ -17,6 +17,7 @@ from oodcast.estimators.base import FROM_LOGITS, NEEDS
 from oodcast.harness.code import is_user_code
 from oodcast.harness.errors import BadInput, Unavailable, WorkFailed
 from oodcast.harness.plan.images import read_images_again
+from oodcast.harness.plan.scenarios import scenario_label
 from oodcast.harness.reduce.agreement import compared
 from oodcast.harness.runtime import nets
 from oodcast.harness.runtime.context import Sets
@@ -26,6 +27,7 @@ from oodcast.harness.score.model import ModelUnderTest
 from oodcast.harness.score.progress import Progress
 from oodcast.harness.score.scoring import ScoreRequest, score_model
 from oodcast.harness.spec.plan import EstimatorInfo, SetInfo, Trial
+from oodcast.harness.spec.settings import NO_SHIFT
 from oodcast.harness.store.benchmark import Benchmark
 from oodcast.harness.store.cache import Cache
 from oodcast.harness.store.records import Interval
@@ -46,8 +48,8 @@ def needs_the_whole(name: str, reason: str) -> BadInput:
 
 def target_label(source: str, target: SetInfo) -> str:
     """A target's name among those of all sources."""
-    if target.scenario == "no shift":
-        return f"{source} [no shift]"
+    if target.scenario == scenario_label(NO_SHIFT):
+        return f"{source} [{target.scenario}]"
     return f"{source} to {target.name}"
 
 

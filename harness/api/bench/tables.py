@@ -49,6 +49,7 @@ def benchmark_tables(benchmark: Benchmark, rows: list[Row], part: str) -> Result
 def _reduced(benchmark: Benchmark, row: Row) -> str:
     """All scores share the benchmark's meta-sets, which are fewer and smaller than a sweep's by default."""
     meta = next(iter(benchmark.index.plans.values())).config.meta
-    few = row.estimator.regressed and meta.sets < MetaConfig.sets
-    shortfalls = [row.estimator.reduced, f"{meta.sets} meta-sets of up to {meta.size} images" if few else ""]
-    return row.estimator.reduced if "meta-sets" in row.estimator.reduced else ", ".join(filter(None, shortfalls))
+    if not row.estimator.regressed or meta.sets >= MetaConfig.sets:
+        return row.estimator.reduced
+    shortfall = f"at most {meta.sets} meta-sets of up to {meta.size} images"
+    return ", ".join(filter(None, [row.estimator.reduced, shortfall]))
