@@ -191,6 +191,8 @@ class Method(ABC):
     """Whether its author saw results on the benchmark's test sources. The tables then mark its row."""
     assumes_class_balance: bool = False
     """If so, its estimate comes with a doubt when the shares of the predicted classes move."""
+    allows_for_class_balance: bool = False
+    """Whether its own interval widens when the class balance is in question. It then gets no doubt for that."""
 
     def prepare(self) -> None:  # noqa: B027 - optional
         """Fetch what it needs. This runs when a sweep is planned, since jobs have no network."""

@@ -18,6 +18,7 @@ from oodcast.estimators import (
     invariance,
     logits,
     projnorm,
+    recentred,
     source_free,
     suitability,
     thresholds,
@@ -46,6 +47,7 @@ BUILT_IN: dict[str, Callable[..., AnyEstimator]] = {
     "suitability": suitability.Suitability,
     "source_free": source_free.SourceFree,
     "invariance": invariance.NeighbourhoodInvariance,
+    "recentred": recentred.Recentred,
     "witness": Witness,
     "witness_scratch": ScratchWitness,
     "hess_grad": derivatives.HessGrad,
@@ -62,7 +64,7 @@ BUILT_IN: dict[str, Callable[..., AnyEstimator]] = {
     "aline_s": partial(agreement.AgreementLine, False),
     "aline_d": partial(agreement.AgreementLine, True),
 }
-VERSIONS = dict.fromkeys(BUILT_IN, 1) | {"witness": 2, "witness_scratch": 2}
+VERSIONS = dict.fromkeys(BUILT_IN, 1) | {"witness": 3, "witness_scratch": 3}
 """Raise an estimator's number when it starts to give another result. Runs then compute its estimates again."""
 
 

@@ -31,6 +31,7 @@ class _Wrapper:
         self.inner, self.name = inner, inner.name + self.suffix
         self.needs, self.reduced, self.extra = inner.needs, inner.reduced, inner.extra
         self.assumes_class_balance = inner.assumes_class_balance
+        self.allows_for_class_balance = inner.allows_for_class_balance and self.suffix == "+ts"
         self.citation, self.developed_on_test = inner.citation, inner.developed_on_test
 
     def prepare(self) -> None:

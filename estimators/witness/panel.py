@@ -1,18 +1,18 @@
 """The witnesses of one source. Nothing here depends on the model, so a sweep pays for it once."""
 
 import hashlib
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
 
+from oodcast.estimators import recentred
 from oodcast.estimators.base import Source
 from oodcast.estimators.witness import labelling, pretrained, scratch
-from oodcast.estimators.witness.labelling import GAIN, Ridge, WitnessOutputs, centred, fitted_temperature
+from oodcast.estimators.witness.labelling import Classifier
 
 ANCHORS = 500
 PROBE_IMAGES, SCRATCH_IMAGES = 1000, 6000
@@ -36,8 +36,8 @@ def fingerprint(*parts: Tensor | ModuleType | Path | str | int | None) -> str:
 class Panel:
     """The first source images are anchors, which each witness labels without having seen their labels."""
 
-    def __init__(self, source: Source, backbone: str | None, steps: int, rounds: int) -> None:
-        self.net, self.backbone, self.steps, self.rounds = source.net, backbone, steps, rounds
+    def __init__(self, source: Source, backbones: Sequence[str], steps: int, rounds: int) -> None:
+        self.net, self.backbones, self.steps, self.rounds = source.net, backbones, steps, rounds
         self.classes = source.logits.shape[1]
         most = max(SCRATCH_IMAGES, PER_CLASS * self.classes) + ANCHORS
         parts = [(source.rows(slice(most)).images, source.labels[:most])]
@@ -47,52 +47,54 @@ class Panel:
         self.anchors = min(ANCHORS, len(source), len(self.labels) // 2)
         if not self.anchors:
             raise ValueError("the witnesses need at least 2 labelled images")
-        code = (Path(__file__), pretrained, scratch, labelling)
-        self.key = fingerprint(self.images, self.labels, self.anchors, self.classes, backbone, steps, rounds, *code)
+        code = (Path(__file__), pretrained, scratch, labelling, recentred)
+        weights = map(pretrained.identity, backbones)
+        self.key = fingerprint(self.images, self.labels, self.anchors, self.classes, *weights, steps, rounds, *code)
 
-    def on_anchors(self) -> dict[str, Tensor]:
-        return self.net.shared(
-            self.key, lambda: labelling.pseudo_labels([each for each, _ in self._witnesses], self.rounds)
-        )
+    def on_anchors(self) -> Tensor:
+        """The panel's probabilities."""
+        return self._calibration["probabilities"]
 
     def on(self, images: Tensor) -> dict[str, Tensor]:
+        """The panel's `labelling.opinions`."""
+
         def make() -> dict[str, Tensor]:
-            return labelling.pseudo_labels([outputs_on(images) for _, outputs_on in self._witnesses], self.rounds)
+            witnesses = [witness for witness, _ in self._witnesses]
+            features = [features_of(images) for _, features_of in self._witnesses]
+            return labelling.opinions(witnesses, features, self._calibration["temperature"].item(), self.rounds)
 
         return self.net.shared(fingerprint(self.key, images), make)
 
     @cached_property
-    def _witnesses(self) -> list[tuple[WitnessOutputs, Callable[[Tensor], WitnessOutputs]]]:
-        """What each says on the anchors, and how to ask it about other images."""
-        return [*([self._probe(self.backbone)] if self.backbone else []), *([self._small_net()] if self.steps else [])]
+    def _calibration(self) -> dict[str, Tensor]:
+        def make() -> dict[str, Tensor]:
+            logits, _ = labelling.pooled([witness.held_out[: self.anchors] for witness, _ in self._witnesses])
+            temperature = labelling.fitted_temperature(logits, self.labels[: self.anchors])
+            return {"probabilities": (logits / temperature).softmax(1), "temperature": torch.tensor(temperature)}
 
-    def _probe(self, backbone: str) -> tuple[WitnessOutputs, Callable[[Tensor], WitnessOutputs]]:
+        return self.net.shared(self.key, make)
+
+    @cached_property
+    def _witnesses(self) -> list[tuple[Classifier, Callable[[Tensor], Tensor]]]:
+        """Each with the function that gives its features."""
+        witnesses = [self._probe(backbone) for backbone in self.backbones]
+        if self.steps:
+            witnesses.append(self._small_net())
+        return witnesses
+
+    def _probe(self, backbone: str) -> tuple[Classifier, Callable[[Tensor], Tensor]]:
         def features(images: Tensor) -> Tensor:
-            key, device = fingerprint(images, backbone, pretrained), self.net.device
+            key, device = fingerprint(images, pretrained.identity(backbone), pretrained), self.net.device
             return self.net.shared(key, lambda: {"features": pretrained.features(backbone, images, device)})["features"]
 
         count = max(PROBE_IMAGES, PER_CLASS * self.classes)
-        known, labels = features(self.images[:count]), self.labels[:count]
-        weights, left_out = Ridge(centred(known)).fit(GAIN * (one_hot(labels, self.classes) - 1 / self.classes))
-        temperature = fitted_temperature(left_out, labels)
+        return labelling.probe(features(self.images[:count]), self.labels[:count], self.classes), features
 
-        def outputs_on(images: Tensor) -> WitnessOutputs:
-            # The source's mean, since the target's own would erase a change of class balance.
-            found = features(images)
-            return WitnessOutputs(found, normalize(found - known.mean(0)) @ weights / temperature)
-
-        return WitnessOutputs(known[: self.anchors], left_out[: self.anchors] / temperature), outputs_on
-
-    def _small_net(self) -> tuple[WitnessOutputs, Callable[[Tensor], WitnessOutputs]]:
+    def _small_net(self) -> tuple[Classifier, Callable[[Tensor], Tensor]]:
         rows = slice(self.anchors, self.anchors + max(SCRATCH_IMAGES, PER_CLASS * self.classes))
-        given = self.images[rows], self.labels[rows], self.classes, self.steps
-        net = scratch.small_net(self.images.shape[1], self.classes)
-        net.load_state_dict(self.net.shared(fingerprint(*given, scratch), lambda: scratch.train(*given)))
-        features, logits = scratch.outputs(net, self.images[: self.anchors])
-        temperature = fitted_temperature(logits, self.labels[: self.anchors])
-
-        def outputs_on(images: Tensor) -> WitnessOutputs:
-            found = scratch.outputs(net, images)
-            return WitnessOutputs(found[0], found[1] / temperature)
-
-        return WitnessOutputs(features, logits / temperature), outputs_on
+        given, device = (self.images[rows], self.labels[rows], self.classes, self.steps), self.net.device
+        net = scratch.small_net(self.images.shape[1], self.classes).requires_grad_(False)
+        net.load_state_dict(self.net.shared(fingerprint(*given, scratch), lambda: scratch.train(*given, device)))
+        head, features = net.pop(-1), partial(scratch.features, net, device=device)
+        known = features(self.images[: self.anchors])
+        return labelling.calibrated(known, self.labels[: self.anchors], head(known), head), features

@@ -2,13 +2,16 @@
 
 import hashlib
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+from oodcast.estimators.progress import tracked
+
+BACKBONES = ("vit_small_patch14_dinov2.lvd142m", "convnext_tiny.fb_in22k")
 SIZE = 112
 MOST_REMEMBERED = 20_000
 _remembered: dict[tuple[object, ...], Tensor] = {}
@@ -31,6 +34,17 @@ def load(name: str) -> Any:
     return net
 
 
+@cache
+def identity(name: str) -> str:
+    """For the keys of a cache. The weights in a folder may be replaced, so those count by their content."""
+    if not name.startswith("local-dir:"):
+        return name
+    digest = hashlib.sha256()
+    for file in sorted(filter(Path.is_file, Path(name.removeprefix("local-dir:")).iterdir())):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
 def features(name: str, images: Tensor, device: torch.device) -> Tensor:
     """The images have 1 or 3 channels."""
     if len(_remembered) > MOST_REMEMBERED:
@@ -45,5 +59,6 @@ def features(name: str, images: Tensor, device: torch.device) -> Tensor:
 def _computed(name: str, images: Tensor, device: torch.device) -> Tensor:
     net = load(name).to(device)
     mean, std = (torch.tensor(net.pretrained_cfg[key], device=device).view(3, 1, 1) for key in ("mean", "std"))
-    resized = (interpolate(batch.to(device) / 255, SIZE, mode="bicubic", antialias=True) for batch in images.split(32))
+    batches = tracked(images.split(32), f"Running {name} on {len(images):,} images")
+    resized = (interpolate(batch.to(device) / 255, SIZE, mode="bicubic", antialias=True) for batch in batches)
     return torch.cat([net((batch - mean) / std).cpu() for batch in resized])

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from oodcast.estimators.progress import tracked
+
 SIZE = 32
 STEPS = 1200
 BATCH = 64
@@ -87,16 +89,18 @@ def small_net(channels: int, classes: int) -> nn.Sequential:
 
 
 @torch.enable_grad()
-def train(images: Tensor, labels: Tensor, classes: int, steps: int) -> dict[str, Tensor]:
+def train(images: Tensor, labels: Tensor, classes: int, steps: int, device: torch.device) -> dict[str, Tensor]:
     """The weights of a `small_net`. Classes are drawn equally often. They follow from the arguments alone."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        net, chances = small_net(images.shape[1], classes), 1 / labels.bincount()[labels]
+        net, chances = small_net(images.shape[1], classes).to(device), 1 / labels.bincount()[labels]
         small = torch.cat([_small(batch) for batch in images.split(256)])
         optimizer = torch.optim.AdamW(net.parameters(), weight_decay=0.05, fused=True)
-        for first in range(0, steps, CHUNK):
+        for first in tracked(range(0, steps, CHUNK), "Training the small witness"):
             rows = chances.multinomial(BATCH * min(CHUNK, steps - first), replacement=True)
-            batches = zip(_distorted(small[rows]).split(BATCH), labels[rows].split(BATCH), strict=True)
+            # The distortions are drawn on the CPU, so that every device trains on the same images.
+            distorted, truths = _distorted(small[rows]).to(device), labels[rows].to(device)
+            batches = zip(distorted.split(BATCH), truths.split(BATCH), strict=True)
             for step, (inputs, truth) in enumerate(batches, first):
                 optimizer.param_groups[0]["lr"] = (
                     0.004 * min(1, (step + 1) / 50) * math.cos(math.pi / 2 * step / steps) ** 2
@@ -104,11 +108,11 @@ def train(images: Tensor, labels: Tensor, classes: int, steps: int) -> dict[str,
                 optimizer.zero_grad()
                 functional.cross_entropy(net(inputs), truth).backward()
                 optimizer.step()
-    return dict(net.state_dict())
+    return dict(net.cpu().state_dict())
 
 
 @torch.no_grad()
-def outputs(net: nn.Sequential, images: Tensor) -> tuple[Tensor, Tensor]:
-    """Features and logits."""
-    features = torch.cat([net.eval()[:-1](_standardised(_small(batch))) for batch in images.split(256)])
-    return features, net[-1](features)
+def features(body: nn.Sequential, images: Tensor, device: torch.device) -> Tensor:
+    """`body` is a `small_net` without its last layer."""
+    body.eval().to(device)
+    return torch.cat([body(_standardised(_small(batch.to(device)))).cpu() for batch in images.split(256)])

@@ -28,7 +28,7 @@ PAPERS = {
     "yu2022predicting": ["projnorm"],
     "jiang2022assessing": ["gde"],
     "baek2022agreement": ["aline_s", "aline_d"],
-    "oodcast": ["witness", "witness_scratch", "hess_grad_unit"],
+    "oodcast": ["witness", "witness_scratch", "recentred", "hess_grad_unit"],
 }
 """The built-in estimators, by their key in references.bib."""
 _KEY_OF = {name: key for key, names in PAPERS.items() for name in names}

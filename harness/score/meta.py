@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from oodcast.datasets.meta import MetaSets
 from oodcast.estimators import Outputs
+from oodcast.estimators.progress import tracked
 from oodcast.harness.score.fitted import Calibration, FittedEstimator
 from oodcast.harness.score.methods import Outcome
 from oodcast.harness.score.model import Known, ModelUnderTest
@@ -101,7 +102,7 @@ def run_meta_sets(
         return arrays, failures
 
     indices = range(max(each.count for each in wanted))
-    for first in indices[:: model.ranks.size]:
+    for first in tracked(indices[:: model.ranks.size], "Scoring meta-sets" if "net" in model.supplies else ""):
         for arrays, failures in model.ranks.map(visit, indices[first : first + model.ranks.size]):
             if arrays:
                 progress.add(Entry(arrays=arrays))

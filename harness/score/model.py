@@ -51,6 +51,8 @@ class ModelUnderTest:
     train: SetInfo | None = None
     given: dict[str, Outputs] = field(default_factory=dict)
     """Outputs that were computed elsewhere, by the fingerprint of their set."""
+    training_key: str = ""
+    """A hash of the model and its training set. With it, the outputs on that set are cached."""
     mask: list[int] | None = None
     """With it, the model knows these classes alone, numbered from 0."""
     seed: int = 0
@@ -110,7 +112,18 @@ class ModelUnderTest:
     def training_outputs(self, count: int) -> Outputs:
         if self.train and self.train.fingerprint in self.given:
             return self.given[self.train.fingerprint].rows(slice(count))
-        return self.run(self._training(count)[0])
+        images = self._training(count)[0]
+        if not self.training_key:
+            return self.run(images)
+
+        def make() -> dict[str, Tensor]:
+            features, logits = forward(self.trained(), images, self.ranks.alone(), features=True)
+            return {"features": features, "logits": logits}
+
+        found = self.shared(f"{self.training_key} {count}", make)
+        return Outputs(found["logits"], found["features"] if found["features"].shape[1] else None, lambda: images).rows(
+            slice(None)
+        )
 
     def _training(self, count: int) -> tuple[Images, Tensor]:
         """The first images of the training set, whose rows are in a random order."""

@@ -150,7 +150,9 @@ class _Scoring:
             meta_error=meta_error,
         )
         low, high, own = outcome.bounds or (math.nan, math.nan, "")
-        visible = shift.doubt(assumes_balance=estimator.method.assumes_class_balance, has_interval=bool(outcome.bounds))
+        method, visible = estimator.method, ""
+        if not method.allows_for_class_balance:
+            visible = shift.doubt(assumes_balance=method.assumes_class_balance, has_interval=bool(outcome.bounds))
         doubt = "" if outcome.error else "; ".join(filter(None, (own, visible)))
         intervals = [Interval(row.key, low, high, doubt)] if outcome.bounds or doubt else []
         self.progress.add(

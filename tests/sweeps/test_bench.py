@@ -242,3 +242,13 @@ def test_a_row_on_one_source_has_no_interval():
     both, one = means_over_sources(errors, sources, sources.rename("kind")).T
     assert set(both.round(6)) == {0.15, 0.25, 0.35}
     assert np.isnan(one).all()
+
+
+def test_an_estimator_of_images_needs_the_data_and_no_weights(bench, tmp_path):
+    options = ["--estimator", "witness_scratch", "options.witness_scratch.steps=[20]", f"data.root={tmp_path}"]
+    bench(options=options, out="light")
+    bench(options=options, out="whole", archive="benchmark.zip")
+    light, whole = (predictions(tmp_path / name)["witness_scratch(steps=20)"] for name in ("light", "whole"))
+    assert light.notna().all()
+    assert light.tolist() == whole.tolist()
+    assert "oodcast bench --build" in bench("Rerun", options=[f"data.root={tmp_path}"], status=2).stderr

@@ -22,11 +22,32 @@ def test_self_training_mends_noisy_labels_and_an_unsure_witness_is_outvoted():
     torch.manual_seed(0)
     labels = torch.arange(400) % 4
     noisy = torch.where(torch.rand(400) < 0.6, labels, torch.randint(4, (400,)))
-    good = labelling.WitnessOutputs(5 * one_hot(labels, 8) + torch.randn(400, 8), 2.0 * one_hot(noisy))
-    lost = labelling.WitnessOutputs(torch.randn(400, 8), 0.5 * torch.randn(400, 4))
-    first, mended = (labelling.pseudo_labels([good, lost], rounds)["labels"] for rounds in (0, 3))
-    assert (first == noisy).float().mean() > 0.98
-    assert (mended == labels).float().mean() > (noisy == labels).float().mean() + 0.1
+    first, _ = labelling.pooled([2.0 * one_hot(noisy), 0.5 * torch.randn(400, 4)])
+    mended = labelling.self_trained(first, labelling.centred(5 * one_hot(labels, 8) + torch.randn(400, 8)), 1)
+    assert (first.argmax(1) == noisy).float().mean() > 0.98
+    assert (mended.argmax(1) == labels).float().mean() > (noisy == labels).float().mean() + 0.1
+
+
+def clusters(labels):
+    return 4 * one_hot(labels, 32) + torch.randn(len(labels), 32)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("classes", [2, 5])
+def test_an_offset_is_removed_and_a_new_class_balance_is_not(seed, classes):
+    torch.manual_seed(seed)
+    labels = torch.arange(600) % classes
+    witness = labelling.probe(clusters(labels), labels, classes)
+
+    def judged(truth, offset):
+        found = labelling.opinions([witness], [clusters(truth) + offset], 1.0, 1)
+        return found["shift"], *((found[name].argmax(1) == truth).float().mean() for name in ("raw", "centred"))
+
+    # The offset draws every image towards one class, as poly cells look defective to a net that knows mono ones.
+    shift, raw, centred = judged(labels, 12 * one_hot(torch.tensor(0), 32) + torch.randn(32))
+    assert (shift > 0.99, raw < 1 / classes + 0.05, centred > 0.97) == (True, True, True)
+    shift, raw, centred = judged(torch.zeros_like(labels), 0)
+    assert (shift < 0.05, raw > 0.97, centred > 0.97) == (True, True, True)
 
 
 def guesses(labels, accuracy):
@@ -56,6 +77,17 @@ def test_a_confidently_wrong_model_is_found_out_whatever_the_class_balance(fitte
     found, true = method.predict(Outputs(logits, images=digits.images[rows])), logits.argmax(1) == digits.labels[rows]
     assert found.low <= true.double().mean() <= found.high
     assert (found.doubt, found.high - found.low < 0.3) == ("", True)
+
+
+def test_a_model_far_stronger_than_the_witnesses_is_not_marked_down_for_it():
+    torch.manual_seed(0)
+    images, labels = torch.randint(256, (900, 1, 8, 8), dtype=torch.uint8), torch.arange(900) % 10
+    logits = 4.0 * one_hot(labels) + torch.randn(900, 10)
+    model = ModelUnderTest(sets=None, ranks=Ranks(torch.device("cpu")), supplies=frozenset())
+    method = create_estimator("witness_scratch")
+    method.fit(Source(logits[:500], labels[:500], images=images[:500], net=model))
+    found = method.predict(Outputs(logits[500:], images=images[500:]))
+    assert found == pytest.approx((logits.argmax(1) == labels)[500:].double().mean().item(), abs=0.04)
 
 
 @pytest.mark.xdist_group("witness")

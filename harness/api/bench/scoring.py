@@ -8,12 +8,11 @@ from typing import Any
 
 import torch
 from numpy.typing import NDArray
-from rich.console import Console
-from rich.progress import track
 from torch import Tensor
 
 from oodcast.datasets import Images
 from oodcast.estimators.base import FROM_LOGITS, NEEDS
+from oodcast.estimators.progress import tracked
 from oodcast.harness.code import is_user_code
 from oodcast.harness.errors import BadInput, Unavailable, WorkFailed
 from oodcast.harness.plan.images import read_images_again
@@ -29,10 +28,10 @@ from oodcast.harness.score.scoring import ScoreRequest, score_model
 from oodcast.harness.spec.plan import EstimatorInfo, SetInfo, Trial
 from oodcast.harness.spec.settings import NO_SHIFT
 from oodcast.harness.store.benchmark import Benchmark
-from oodcast.harness.store.cache import Cache
 from oodcast.harness.store.records import Interval
 from oodcast.harness.store.rows import Cell, cell_of
 from oodcast.harness.store.scores import Stored
+from oodcast.harness.store.user_cache import UserCache
 from oodcast.models import Classifier
 
 NO_IMAGES = "it asks for features, images or the net"
@@ -42,7 +41,8 @@ NO_INTERVAL = Interval("", math.nan, math.nan, "")
 def needs_the_whole(name: str, reason: str) -> BadInput:
     return BadInput(
         f"{name}: {reason}, and this benchmark holds logits alone. `oodcast bench --build --out FOLDER` builds the "
-        "whole one, which takes hours. Then add `--from FOLDER` to this command, or `--from` someone else's archive"
+        "whole one, which takes hours. Then add `--from FOLDER` to this command, or `--from` someone else's archive. "
+        "An estimator that reads images and never runs the net needs only data.root=DATA"
     )
 
 
@@ -64,7 +64,7 @@ class _InBenchmark(Stored):
         return self.source(name)
 
 
-class _Source:
+class BenchmarkSource:
     """The nets of one source. Images are read from the data root when an estimator first asks for one."""
 
     def __init__(self, benchmark: Benchmark, name: str, data_root: str | None) -> None:
@@ -72,17 +72,18 @@ class _Source:
         plan = benchmark.index.plans[name]
         self.plan = replace(plan, config=replace(plan.config, data=replace(plan.config.data, root=data_root)))
         self.loaded = cache(partial(read_images_again, self.plan, None))
-        self.sets, self.cache = Sets(self._images, self._labels, self.ranks.device), Cache()
+        self.sets, self.cache = Sets(self._images, self._labels, self.ranks.device), UserCache()
+        self.has_images = benchmark.is_whole or data_root is not None
 
     def _images(self, fingerprint: str) -> Images:
-        if not self.benchmark.is_whole:
+        if not self.has_images:
             raise Unavailable(NO_IMAGES)
         return self.loaded().sets[fingerprint].images
 
     def _labels(self, fingerprint: str) -> Tensor:
         if f"labels/{fingerprint}.npy" in self.benchmark.names:
             return torch.from_numpy(self.benchmark.array(f"labels/{fingerprint}")).long()
-        if not self.benchmark.is_whole:
+        if not self.has_images:
             raise Unavailable(NO_IMAGES)
         return self.loaded().sets[fingerprint].labels
 
@@ -103,18 +104,25 @@ class _Source:
     def _array(self, trial: Trial, name: str) -> NDArray[Any]:
         return self.benchmark.array(f"trials/{trial.id}/{name}")
 
-    def cells(self, trial: Trial, estimators: list[EstimatorInfo]) -> Iterator[tuple[str, Cell]]:
-        """With the name of each one's estimator."""
-        plan, suite = self.plan, self.plan.suite(trial)
-        model = ModelUnderTest(
+    def model(self, trial: Trial) -> ModelUnderTest:
+        return ModelUnderTest(
             sets=self.sets,
             ranks=self.ranks,
             supplies=frozenset(NEEDS),
             load=cache(partial(self._net, trial, trained=True)),
             load_initial=cache(partial(self._net, trial, trained=False)),
-            frozen_backbone=plan.recipe(trial).freeze_backbone,
-            train=suite.train,
+            frozen_backbone=self.plan.recipe(trial).freeze_backbone,
+            train=self.plan.suite(trial).train,
+            cache=self.cache,
         )
+
+    def logits(self, trial: Trial, info: SetInfo) -> Tensor:
+        whole = torch.from_numpy(self._array(trial, f"logits/{info.drawn_from or info.fingerprint}"))
+        return whole[list(info.rows)] if info.drawn_from else whole
+
+    def cells(self, trial: Trial, estimators: list[EstimatorInfo]) -> Iterator[tuple[str, Cell]]:
+        """With the name of each one's estimator."""
+        plan, suite, model = self.plan, self.plan.suite(trial), self.model(trial)
         places = dict.fromkeys(self.benchmark.arrays_of(trial.id), self.benchmark.path)
         progress = Progress(self.ranks, _InBenchmark(places=places, source=partial(self._array, trial)))
         for index, subset in enumerate(suite.class_subsets):
@@ -143,23 +151,23 @@ class _Source:
                     yield cell._replace(seconds=row.seconds, note=row.error)
 
     def _predictions(self, trials: list[Trial], info: SetInfo) -> Tensor:
-        logits = (self._array(trial, f"logits/{info.drawn_from or info.fingerprint}") for trial in trials)
-        predicted = torch.stack([torch.from_numpy(each.argmax(1)) for each in logits])
-        return predicted[:, list(info.rows)] if info.drawn_from else predicted
+        return torch.stack([self.logits(trial, info).argmax(1) for trial in trials])
 
 
 def score_benchmark(
     benchmark: Benchmark, estimators: list[EstimatorInfo], sources: list[str], data_root: str | None
 ) -> dict[str, list[Cell]]:
     """The cells of each estimator, by its name."""
+    # With the data, an estimator that reads images and never runs the net needs no weights.
+    served = FROM_LOGITS if data_root is None else FROM_LOGITS | {"net", "training_data"}
     for info in estimators:
-        if not benchmark.is_whole and (lacking := [NEEDS[need] for need in info.needs if need not in FROM_LOGITS]):
+        if not benchmark.is_whole and (lacking := [NEEDS[need] for need in info.needs if need not in served]):
             raise needs_the_whole(info.name, f"it needs {' and '.join(lacking)}")
     found: dict[str, list[Cell]] = {info.name: [] for info in estimators}
-    cells, console = benchmark.tables["cells"], Console(stderr=True)
+    cells = benchmark.tables["cells"]
     eligible = set(cells.loc[cells["eligible"], "trial"])
-    for name in track(sources, "Scoring", console=console, transient=True, disable=not console.is_terminal):
-        source = _Source(benchmark, name, data_root)
+    for name in tracked(sources, "Scoring"):
+        source = BenchmarkSource(benchmark, name, data_root)
         if any({"net", "training_data"} & set(info.needs) for info in estimators):
             source.loaded()
         trials = [trial for trial in source.plan.trials if trial.id in eligible]
