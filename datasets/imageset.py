@@ -58,6 +58,11 @@ class ImageSet:
     """How its folders were understood, where that could be otherwise."""
     identities: Tensor | None = None
     """A hash of each image that is the same at any size, if it was asked for when the set was read."""
+    origins: Tensor | None = None
+    """Each image's position in the set as it was read, once rows have been taken."""
+    files: Sequence[str] = ()
+    """This and `checksums` are of the set as it was read from its files, whatever rows have been taken since."""
+    checksums: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.images)
@@ -82,7 +87,8 @@ class ImageSet:
     def take(self, rows: NDArray[np.intp]) -> ImageSet:
         index = torch.from_numpy(rows)
         identities = None if self.identities is None else self.identities[index]
-        return replace(self, images=rows_of(self.images, index), labels=self.labels[index], identities=identities)
+        images, origins = rows_of(self.images, index), index if self.origins is None else self.origins[index]
+        return replace(self, images=images, labels=self.labels[index], identities=identities, origins=origins)
 
     def shuffled(self) -> ImageSet:
         """The rows in a random order that follows from the pixels alone.

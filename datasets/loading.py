@@ -130,6 +130,8 @@ def _decoded(content: ImageSet | Listing, shape: Shape, memo: Memo, room: int, i
         identities=scan.get("identities"),
         ranges=scan["ranges"],
         note=content.note,
+        files=content.files,
+        checksums=scan["checksums"],
     )
     return images.with_classes(content.classes) if content.classes else images
 

@@ -28,7 +28,7 @@ def _text(file: Path) -> str:
     return str(content).lstrip("\ufeff")
 
 
-def _table(file: Path) -> tuple[list[str], Rows]:
+def read_table(file: Path) -> tuple[list[str], Rows]:
     """The header and the rows of a table that is separated by commas, semicolons or tabs."""
     if not (text := _text(file)).strip():
         raise ValueError(f"{file} lists no images")
@@ -44,7 +44,7 @@ def _table(file: Path) -> tuple[list[str], Rows]:
     return header, rows
 
 
-def _places(file: Path, header: list[str], labelled: bool) -> dict[str, int]:
+def column_places(file: Path, header: list[str], labelled: bool) -> dict[str, int]:
     places: dict[str, int] = {}
     for column, names in COLUMNS.items():
         matches = [place for place, name in enumerate(header) if name in names and (labelled or column != "label")]
@@ -82,8 +82,8 @@ def _rows_of_split(file: Path, header: list[str], rows: Rows, split: str | None)
 
 def read_manifest(file: Path, *, split: str | None = None, labelled: bool = True) -> dict[str, Listing]:
     """By domain. Paths are relative to the file."""
-    header, rows = _table(file)
-    places = _places(file, header, labelled)
+    header, rows = read_table(file)
+    places = column_places(file, header, labelled)
     rows = _rows_of_split(file, header, rows, split)
     used = {name: place for name, place in places.items() if name == "path" or any(row[place] for row in rows.values())}
     domains: dict[str, Listing] = {}

@@ -54,8 +54,22 @@ def _add_estimate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--estimator", **many, dest="estimators", default=[], metavar="NAME|all", help="default: the best and the quick"
     )
-    parser.add_argument("--backbone", metavar="NAME", help="witness's pretrained net: a timm name or local-dir:FOLDER")
+    parser.add_argument(
+        "--backbone",
+        action="append",
+        metavar="NAME",
+        help="a pretrained net for witness: a timm name or local-dir:FOLDER",
+    )
     parser.add_argument("--meta-sets", type=int, default=200, metavar="N", help="for the scores' regression")
+    parser.add_argument("--labels", action=_Once, metavar="FILE", help="a CSV file of a few target images' labels")
+    parser.add_argument(
+        "--ask", action=_Once, metavar="N|WIDTH", help="add images to that file: N, or enough for such an interval"
+    )
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the choice of those images")
+    parser.add_argument(
+        "--fail-below", type=float, metavar="X", help="exit with 3 if the interval reaches below X, or 4 if in doubt"
+    )
+    parser.add_argument("--out", action=_Once, metavar="DIR", help="for a page, and tables of classes and suspects")
     parser.add_argument("--json", action="store_true")
 
 
@@ -138,6 +152,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     publish.add_argument("--offline", action="store_true", help="only write runs for a later `wandb sync`")
     publish.add_argument("--max-runs", type=int, default=500, metavar="N", help="trials that get a run of their own")
     _add_estimate(command("estimate", "Estimate a model's accuracy on images without labels.", on_run=False))
+    cache = command("cache", "Show or clear what estimate keeps between calls.", on_run=False)
+    cache.add_argument("--clear", action="store_true")
     _add_bench(command("bench", "Rank estimators on the benchmark that comes with oodcast.", on_run=False))
     _add_data(command("data", "List, check or download data sets.", on_run=False))
     clean = command("clean", "Free disk space, and say what that rules out.")

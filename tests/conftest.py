@@ -10,11 +10,19 @@ settings.load_profile("quick")
 torch.set_num_threads(1)
 # No test meets a model hub, or depends on what its cache holds.
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(Path(__file__).with_name("no hub")))
+# Fixtures that several tests share run before `own_cache`, and must not write to the home folder.
+os.environ.update(OODCAST_CACHE_GB="0")
 
 
 @pytest.fixture(autouse=True)
 def brief_witness(monkeypatch):
     monkeypatch.setattr("oodcast.estimators.witness.scratch.STEPS", 20)
+
+
+@pytest.fixture(autouse=True)
+def own_cache(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("OODCAST_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.delenv("OODCAST_CACHE_GB")
 
 
 @pytest.fixture(autouse=True)

@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
 
+from oodcast.harness.api.estimate.decision import EXIT_STATUS, PASSED
 from oodcast.harness.api.estimate.entry import estimate
 from oodcast.harness.errors import as_bad_input
 from oodcast.harness.spec.text import read_yaml
@@ -21,4 +22,5 @@ def main(arguments: Namespace) -> int:
     with redirect_stdout(sys.stderr):  # A user's own code may print, and standard output may be JSON.
         answer = estimate(**options)
     print(json.dumps(answer) if as_json else answer)
-    return 0
+    decisions = {each.get("decision", PASSED) for each in answer.get("answers", [answer])}
+    return next(status for name, status in EXIT_STATUS.items() if name in decisions)

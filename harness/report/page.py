@@ -48,7 +48,7 @@ def vega_script() -> str:
     return script
 
 
-def _template(name: str) -> Template:
+def template(name: str) -> Template:
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     return templates.get_template(name)
 
@@ -57,11 +57,11 @@ def render_summary(tables: Results) -> str:
     """The findings and the main tables, for a notebook."""
     views = [VIEWS[name](tables) for name in MAIN_VIEWS]
     facts = {"name": tables.name, "counts": counts_line(tables), "findings": findings(tables)}
-    return _template("summary.html.jinja").render(views=views, **facts)
+    return template("summary.html.jinja").render(views=views, **facts)
 
 
 def render_page(tables: Results) -> str:
-    return _template("page.html.jinja").render(
+    return template("page.html.jinja").render(
         name=tables.name,
         counts=counts_line(tables),
         findings=findings(tables),

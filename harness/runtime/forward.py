@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from oodcast.datasets import Images
 from oodcast.datasets.stream import prefetch
+from oodcast.estimators.progress import tracked
 from oodcast.harness.runtime.devices import numerics, upload
 from oodcast.harness.runtime.ranks import Ranks
 from oodcast.models import Classifier
@@ -24,10 +25,13 @@ UNKNOWN = Metrics(math.nan, math.nan, math.nan)
 
 
 @torch.no_grad()
-def forward(model: Classifier, images: Images, ranks: Ranks, *, features: bool) -> tuple[Tensor, Tensor]:
+def forward(
+    model: Classifier, images: Images, ranks: Ranks, *, features: bool, description: str = ""
+) -> tuple[Tensor, Tensor]:
     """Features (of no columns unless asked for) and logits, on the CPU.
 
-    Ranks share out whole batches, so the result is the same for any number of them.
+    Ranks share out whole batches, so the result is the same for any number of them. With a `description`, a
+    terminal shows the progress.
     """
     model.eval()
     scale = 1 if ranks.device.type == "cpu" else 4
@@ -44,7 +48,7 @@ def forward(model: Classifier, images: Images, ranks: Ranks, *, features: bool) 
         # The outputs are filled in place. Small results kept between large batches would fragment the heap,
         # which would then grow with the set.
         last, whole = min(first + span, len(images)), list[Tensor]()
-        for start in range(first, last, batch):
+        for start in tracked(range(first, last, batch), description):
             with numerics(fast=False):
                 parts = outputs(start, last)
             whole = whole or [torch.empty(last - first, part.shape[1], dtype=torch.float32) for part in parts]

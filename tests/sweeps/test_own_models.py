@@ -317,7 +317,10 @@ def test_a_checkpoint_of_torchvisions_script_gives_its_architecture_and_crop(own
     inputs, _ = next(iter(DataLoader(ImageFolder(own.target.folder, steps), 999)))
     answer = on_folders(own, None, checkpoint=tmp_path / "model_9.pth", allow_weak=True)
     assert figures(answer)[1] == pytest.approx(net(inputs).softmax(1).amax(1).mean().item(), abs=1e-6)
-    assert (answer["model"]["entry"], "where chance gives" in answer["estimates"]["cot+ts"]["doubt"]) == ("model", True)
+    assert (answer["model"]["entry"], "where chance gives" in answer["estimates"]["recentred"]["doubt"]) == (
+        "model",
+        True,
+    )
 
 
 def test_a_net_for_grey_images_gets_one_channel(own, tmp_path):
@@ -423,7 +426,7 @@ def test_a_mediocre_model_in_the_right_order_is_never_refused(seed, classes, cou
     rng, labels = np.random.default_rng(seed), np.arange(count) % classes
     logits = 2.2 * np.eye(classes)[labels] + rng.normal(size=(count, classes)) + rng.normal(size=classes) / 2
     answer = package.estimate(None, {"logits": logits, "labels": labels}, {"logits": logits[::-1] * 2}, estimators="ac")
-    assert "order" not in answer["estimates"]["cot+ts"].get("doubt", "")
+    assert "order" not in answer["estimates"]["recentred"].get("doubt", "")
 
 
 def test_a_loader_whose_folder_lacks_a_class_is_refused_until_the_classes_are_given(own):
@@ -533,14 +536,14 @@ def test_each_target_and_checkpoint_gets_an_answer(own, tmp_path):
         (checkpoint, target) for checkpoint in ("net.pth", "later.pth") for target in ("target", "source")
     ]
     assert (figures(found[0]), figures(found[2])) == (by_hand(own, own.net), by_hand(own, other))
-    assert "also trained on" in found[0]["estimates"]["cot+ts"]["doubt"]
+    assert "also trained on" in found[0]["estimates"]["recentred"]["doubt"]
     assert found[1]["warnings"][-1].endswith("source are also in the source")
-    assert oodcast(*arguments).stdout.count("Predicted class") == 4
+    assert oodcast(*arguments).stdout.count("Source:   accuracy") == 2
 
 
-def saved(own, convert, key="logits", rows=slice(None)):
+def saved(own, convert, key="logits", rows=slice(None), estimators="ac"):
     source = {key: convert(own.net(own.source.inputs)), "labels": own.source.labels}
-    return package.estimate(None, source, {key: convert(own.net(own.target.inputs[rows]))}, estimators="ac")
+    return package.estimate(None, source, {key: convert(own.net(own.target.inputs[rows]))}, estimators=estimators)
 
 
 @pytest.mark.parametrize(
@@ -567,7 +570,7 @@ def test_sigmoid_scores_are_refused(own, key, scale):
 
 def test_a_target_of_two_classes_or_a_few_images_is_doubted_and_a_whole_one_is_not(own):
     def doubt(rows):
-        return saved(own, lambda logits: logits, rows=rows)["estimates"]["cot+ts"].get("doubt", "")
+        return saved(own, lambda logits: logits, rows=rows, estimators="cot+ts")["estimates"]["cot+ts"].get("doubt", "")
 
     assert doubt(slice(None)) == ""
     assert "too few images (10)" in doubt(slice(None, None, 30))
@@ -613,7 +616,7 @@ def test_stored_arguments_build_the_net_and_unused_tensors_are_doubted(own, tmp_
 
     torch.save({"temperature": torch.ones(1), **prefixed("model.", own.net)}, tmp_path / "wrapped.pth")
     answer = on_folders(own, own.model, checkpoint=tmp_path / "wrapped.pth", **PLAIN)
-    assert "does not use (temperature)" in answer["estimates"]["cot+ts"]["doubt"]
+    assert "does not use (temperature)" in answer["estimates"]["recentred"]["doubt"]
 
 
 def test_a_whole_module_with_other_layers_or_an_oblong_input_is_refused(own, tmp_path):
@@ -638,4 +641,4 @@ def test_the_source_shows_that_small_probabilities_are_percentages():
 def test_a_trial_knows_the_images_that_it_was_trained_on(own, trained):
     trial = package.pick(own.home / "run", only=["model=nets.py:net"])
     answer = package.estimate(trial, own.train.folder, own.target.folder, estimators="ac")
-    assert "also trained on" in answer["estimates"]["cot+ts"]["doubt"]
+    assert "also trained on" in answer["estimates"]["recentred"]["doubt"]

@@ -57,6 +57,15 @@ def test_estimate_recommends_the_best_that_it_can_have(run, backbone, tmp_path):
     assert "cannot be had" in printed
 
 
+def test_several_backbones_serve_in_one_estimate(run, backbone, tmp_path):
+    timm.models._hub.save_for_hf(timm.create_model("test_convnext"), tmp_path, safe_serialization=True)
+    few = ["--source", "mnist_5k:test", "--target", "optical_digits:test", "--model", next(run.glob("trials/*"))]
+    both = ["--backbone", backbone, "--backbone", f"local-dir:{tmp_path}"]
+    one, two = (json.loads(oodcast("estimate", *few, *each, "--json").stdout) for each in (both[:2], both))
+    assert one["estimates"].keys() == two["estimates"].keys()
+    assert one["estimates"]["witness"]["accuracy"] != two["estimates"]["witness"]["accuracy"]
+
+
 def test_a_sweep_whose_backbone_cannot_be_had_is_refused_before_it_starts(tmp_path):
     options = ["estimators=[witness]", f"options.witness.backbone=local-dir:{tmp_path}"]
     assert "witness_scratch needs none" in oodcast("run", TINY, *options, "--out", tmp_path / "run", status=2).stderr

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from oodcast.estimators import SweepEstimator
-from oodcast.estimators.registry import BUILT_IN
+from oodcast.estimators.figures import Figures, Guesses
+from oodcast.estimators.recentred import Recentred
+from oodcast.estimators.registry import BUILT_IN, AnyEstimator
 from oodcast.estimators.witness.method import Witness
 from oodcast.harness.api.estimate.inputs import Inputs, Part
+from oodcast.harness.api.estimate.origins import Origins
 from oodcast.harness.errors import BadInput, describe
 from oodcast.harness.plan.estimators import describe_estimators
 from oodcast.harness.score.balance import predicted_shares
@@ -19,26 +22,46 @@ from oodcast.harness.spec.plan import ClassSubset, EstimatorInfo, Inherited
 from oodcast.harness.spec.settings import MetaConfig, SweepConfig
 from oodcast.harness.store.cache import Cache
 
-RECOMMENDED = ("witness", "witness_scratch", "cot+ts")
+RECOMMENDED = ("witness", "witness_scratch", "recentred")
 """The recommendation is the first of these that the inputs can serve."""
 SLOW = "it costs many forward passes, so it runs only when asked for"
 
 
-def chosen_estimators(names: Sequence[str], backbone: str | None) -> list[EstimatorInfo]:
+@dataclass(kw_only=True)
+class Judged:
+    """One model on one target. Its images are in the order in which they were given."""
+
+    answer: dict[str, Any]
+    """As `oodcast estimate --json` prints it."""
+    classes: list[str]
+    origins: Origins
+    guesses: Guesses
+    figures: Figures
+
+
+def chosen_estimators(names: Sequence[str], backbones: Sequence[str]) -> list[EstimatorInfo]:
     """The recommended ones, then those asked for. `all`, or none, is every built-in one with its +ts form."""
-    scalable = [name for name, make in BUILT_IN.items() if not isinstance(make(), SweepEstimator | Witness)]
+    scalable = [name for name, make in BUILT_IN.items() if not isinstance(make(), SweepEstimator | Witness | Recentred)]
     everything = [*BUILT_IN, *(f"{name}+ts" for name in scalable if name != "source_accuracy")]
     references = [each for name in names or ["all"] for each in (everything if name == "all" else [name])]
-    config = SweepConfig(options={"witness": {"backbone": backbone}} if backbone else {})
+    # A tuple, since a list would make a row for each of them.
+    config = SweepConfig(options={"witness": {"backbone": tuple(backbones)}} if backbones else {})
     return describe_estimators([*RECOMMENDED, *references], config, Inherited())
 
 
 def answers(
     inputs: Inputs, estimators: list[EstimatorInfo], asked: Sequence[str], meta: MetaConfig, cache: Cache
-) -> list[dict[str, Any]]:
-    """One for each target, as `oodcast estimate --json` prints it. Costly estimators run if they are `asked` for."""
+) -> list[Judged]:
+    """One for each target. Costly estimators run if they are `asked` for."""
     model, source, targets = inputs.under_test()
-    request = ScoreRequest(source=ClassSubset(validation=source), targets=targets, estimators=[], meta=meta)
+    methods: dict[str, Any] = {}
+
+    def build(info: EstimatorInfo) -> AnyEstimator:
+        methods[info.name] = method = build_method(info.reference, info.options)
+        return method
+
+    subset = ClassSubset(validation=source)
+    request = ScoreRequest(source=subset, targets=targets, estimators=[], meta=meta, build=build)
     progress, skipped = Progress(model.ranks), dict[str, str]()
 
     def score(chosen: list[EstimatorInfo], *, by_default: bool) -> None:
@@ -60,7 +83,18 @@ def answers(
     score(estimators[:1], by_default=needs_witness)
     served = sum(not row.error for row in progress.estimates.values())
     score(estimators[1:], by_default=needs_witness and served < len(targets))
-    return [_answer(inputs, target, progress, skipped) for target in inputs.targets]
+    return [_judged(_answer(inputs, target, progress, skipped), target, methods) for target in inputs.targets]
+
+
+def _judged(answer: dict[str, Any], target: Part, methods: dict[str, Witness | Recentred]) -> Judged:
+    """The recommended estimator also guesses each image's class."""
+    assert target.outputs is not None and target.origins is not None  # noqa: PT018
+    best, rows = answer["recommended"], target.origins.rows
+    probabilities = methods[best].probabilities(target.outputs).numpy()
+    guesses = Guesses(target.outputs.logits.argmax(1).numpy()[rows], probabilities[rows])
+    guesses = guesses.with_accuracy(answer["estimates"][best]["accuracy"])
+    classes = answer["model"]["classes"]
+    return Judged(answer=answer, classes=classes, origins=target.origins, guesses=guesses, figures=Figures(guesses))
 
 
 def _unprepared(info: EstimatorInfo) -> str:

@@ -15,6 +15,7 @@ from oodcast.datasets.arrays import numbered, plain_labels
 from oodcast.datasets.pixels import digests_of
 from oodcast.estimators import Outputs
 from oodcast.harness.api.estimate.inputs import Inputs, Part, option_of, shuffle
+from oodcast.harness.api.estimate.origins import origins_of_rows
 from oodcast.harness.errors import BadInput, as_bad_input
 from oodcast.harness.runtime.logits import check_logits
 from oodcast.harness.score.class_order import named_order, usual_orders
@@ -95,17 +96,17 @@ def checked_source(
     name: str, labels: Any, logits: Tensor, names: Sequence[str] | None, causes: list[str], *, allow_weak: bool
 ) -> SourceCheck:
     """Numbers are positions among the logits, unless a usual order of their `names` does better."""
-    values, count = plain_labels(labels), logits.shape[1]
+    values, count, first = plain_labels(labels), logits.shape[1], 0
     if values.dtype.kind in "biuf" and values.size == len(logits):
         if np.array_equal(np.unique(values), np.arange(1, count + 1)):
-            values = values - 1
+            values, first = values - 1, 1
         if not np.isin(values, np.arange(count)).all():
             raise BadInput(
                 f"{name}: labels must be whole, from 0 to {count - 1}, but run from {values.min()} to {values.max()}"
             )
     known = list(names) if names and len(set(names)) == len(names) == count else None
     with as_bad_input(name):
-        numbers = None if values.dtype.kind in "US" else [str(place) for place in range(count)]
+        numbers = None if values.dtype.kind in "US" else [str(first + place) for place in range(count)]
         positions, classes = numbered(values, len(logits), (known or numbers) if numbers else None)
         if numbers:
             orders = [list(classes), *usual_orders(classes, count, None)]
@@ -179,6 +180,7 @@ def shuffled_part(
     digests: Tensor | None = None,
 ) -> Part:
     order = shuffle(len(logits))
+    origins = origins_of_rows(order, logits.argmax(1) if digests is None else digests, images)
     if digests is None:
         # The same outputs show the same image, unless they are so coarse that they also repeat within a set.
         digests = digests_of((logits if features is None else features)[:, :32])
@@ -191,4 +193,5 @@ def shuffled_part(
         images=images,
         labels=labels,
         digests=None if digests is None else digests.numpy(),
+        origins=origins,
     )

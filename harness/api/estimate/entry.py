@@ -3,30 +3,26 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Any
 
-from PIL import Image
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
-from oodcast.datasets.arrays import image_and_label
-from oodcast.harness.api.estimate.answers import answers, chosen_estimators
-from oodcast.harness.api.estimate.arrays import holds_outputs, inputs_of_arrays
-from oodcast.harness.api.estimate.images import ImageSets, inputs_of_images
-from oodcast.harness.api.estimate.inputs import Inputs, option_of
-from oodcast.harness.api.estimate.loaders import as_arrays, inputs_of_loaders
+from oodcast.harness.api.estimate.answers import Judged, answers, chosen_estimators
+from oodcast.harness.api.estimate.conclude import Wishes, conclude
+from oodcast.harness.api.estimate.forms import check_fixed_order, read_inputs
+from oodcast.harness.api.estimate.images import ImageSets
+from oodcast.harness.api.estimate.inputs import option_of
+from oodcast.harness.api.estimate.label_file import LabelFile
+from oodcast.harness.api.estimate.labels import read_ask
 from oodcast.harness.api.estimate.text import Answer
-from oodcast.harness.api.models import LoadedModel
 from oodcast.harness.api.notebook import references_to
 from oodcast.harness.code import forget_files
 from oodcast.harness.errors import BadInput, as_bad_input
-from oodcast.harness.plan.paths import absolute_code
-from oodcast.harness.runtime.brought import Brought, bring, bring_module, check_as_trained
-from oodcast.harness.runtime.devices import pick_device
 from oodcast.harness.score.methods import kept_random_state
 from oodcast.harness.spec.settings import DataConfig, MetaConfig, ModelConfig, check_pixel_range, check_value
-from oodcast.harness.store.cache import Cache
-from oodcast.models.outputs import unwrapped_net
+from oodcast.harness.store.user_cache import UserCache
 
 type Place = str | PathLike[str]
 
@@ -51,7 +47,12 @@ def estimate(
     allow_weak: bool = False,
     estimators: Any = (),
     meta_sets: int = MetaConfig.sets,
-    backbone: str | None = None,
+    backbone: str | Sequence[str] | None = None,
+    labels: Place | None = None,
+    ask: float | str | None = None,
+    seed: int = 0,
+    fail_below: float | None = None,
+    out: Place | None = None,
 ) -> Answer:
     """Estimate a model's accuracy on `target`, whose labels are not read. docs/estimate.md has the details.
 
@@ -76,21 +77,35 @@ def estimate(
         stated["classes"] = [str(name) for name in classes]
     check_value("--meta-sets", meta_sets, MetaConfig.__dataclass_fields__["sets"].metadata)
     asked = references_to(estimators, for_jobs=False)
-    chosen, cache, found = chosen_estimators(asked, backbone), Cache(), []
+    backbones = [backbone] if isinstance(backbone, str) else backbone or []
+    chosen, cache = chosen_estimators(asked, backbones), UserCache()
+    labels_path, folder = (None if each is None else Path(each).expanduser().absolute() for each in (labels, out))
+    wanted = None if ask is None else read_ask(ask)
+    wishes = Wishes(labels=labels_path, ask=wanted, seed=seed, fail_below=fail_below, out=folder)
     checkpoints = [checkpoint] if isinstance(checkpoint, str | PathLike) else list(checkpoint or [])
     files: list[str | None] = [fspath(each) for each in dict.fromkeys(checkpoints)] or [None]
     sets = ImageSets(_named("source", source), _targets(target), None if train is None else _named("train", train))
+    if labels_path or folder:
+        check_fixed_order(sets.targets)
     if isinstance(model, nn.Module) and checkpoints:
         raise BadInput("checkpoint: load it into the module, or give the model by its name")
+    found: list[Judged] = []
+    label_file = None
     with kept_random_state(), _evaluating(model):
         for file in files:
             config = ModelConfig(
                 name="", checkpoint=file, checkpoint_entry=checkpoint_entry, options=dict(model_options or {})
             )
-            inputs = _inputs(model, config, sets, stated, allow_weak=allow_weak, prepares=prepares)
+            inputs = read_inputs(model, config, sets, stated, cache, allow_weak=allow_weak, prepares=prepares)
+            # The file is read before the witnesses run, so that a mistake in it shows early.
+            if labels_path and not label_file:
+                origins = {part.name: part.origins for part in inputs.targets if part.origins}
+                label_file = LabelFile(labels_path, origins, may_be_new=bool(wanted))
             each = answers(inputs, chosen, asked, MetaConfig(sets=meta_sets), cache)
-            found += [{"target": name, "checkpoint": file} | one for name, one in zip(sets.targets, each, strict=True)]
-    answer = Answer(found[0] if len(found) == 1 else {"answers": found})
+            for name, judged in zip(sets.targets, each, strict=True):
+                judged.answer = {"target": name, "checkpoint": file} | judged.answer
+                found.append(judged)
+    answer = conclude(found, label_file, wishes)
     answer.lists_all = bool(asked)
     return answer
 
@@ -142,47 +157,3 @@ def _evaluating(model: Any) -> Iterator[None]:
             if module.training != mode:
                 with suppress(NotImplementedError):
                     module.train(mode)
-
-
-def _is_raw(data: Any) -> bool:
-    """Whether these are images that oodcast must prepare, and not batches that are ready for the model."""
-    if isinstance(data, str | Mapping):
-        return True
-    is_indexed = hasattr(data, "__getitem__") and hasattr(data, "__len__") and len(data) > 0
-    return is_indexed and isinstance(image_and_label(data[0])[0], Image.Image)
-
-
-def _inputs(
-    model: Any, config: ModelConfig, sets: ImageSets, stated: dict[str, Any], *, allow_weak: bool, prepares: bool
-) -> Inputs:
-    """`prepares` is whether the caller has asked for images to be resized or normalised."""
-    everything = [sets.source[1], *sets.targets.values(), *([sets.train[1]] if sets.train else [])]
-    has_model = model is not None or config.checkpoint is not None
-    if {holds_outputs(data) for data in everything} != {not has_model}:
-        raise BadInput("give images with --model, or .npz files of logits without it, for all the sets alike")
-    if not has_model:
-        if unused := stated.keys() - {"classes"}:
-            raise BadInput(f"{option_of(min(unused))} is for images, and these are outputs")
-        return inputs_of_arrays(sets.source, sets.targets, sets.train, stated.get("classes"), allow_weak=allow_weak)
-    kinds = {_is_raw(data) for data in everything}
-    if isinstance(model, nn.Module) and kinds == {False} and not prepares:
-        train = sets.train[1] if sets.train else None
-        return inputs_of_loaders(
-            unwrapped_net(model), sets.source[1], sets.targets, train, stated, allow_weak=allow_weak
-        )
-    if not all(_is_raw(data) or isinstance(data, Dataset) or as_arrays(data) for data in everything):
-        raise BadInput(
-            "batches are taken as ready for the model. Give the model as a module and every set as batches, "
-            "with normalisation=(mean, std) in place of input_size, mean and std"
-        )
-    return inputs_of_images(_brought(model, config, stated), sets, allow_weak=allow_weak)
-
-
-def _brought(model: Any, config: ModelConfig, stated: dict[str, Any]) -> Brought:
-    if isinstance(model, LoadedModel):
-        check_as_trained(stated, model.input, model.classes, option_of)
-        return bring_module(model.net, vars(model.input) | {"classes": model.classes} | stated, option_of)
-    if isinstance(model, nn.Module):
-        return bring_module(unwrapped_net(model), stated, option_of)
-    config.name = "" if model is None else absolute_code(fspath(model))
-    return bring(config, stated, option_of, pick_device(0))

@@ -1,10 +1,12 @@
 """A model on images that oodcast reads and prepares itself."""
 
+import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from oodcast.datasets import ImageSet, Shape
 from oodcast.datasets.arrays import from_dataset, from_named_arrays
@@ -14,7 +16,8 @@ from oodcast.estimators import Outputs
 from oodcast.harness.api.estimate.arrays import check_features
 from oodcast.harness.api.estimate.inputs import Inputs, Part, option_of
 from oodcast.harness.api.estimate.loaders import as_arrays
-from oodcast.harness.code import short_name
+from oodcast.harness.api.estimate.origins import origins_of_set
+from oodcast.harness.code import digest, short_name
 from oodcast.harness.errors import as_bad_input
 from oodcast.harness.plan.paths import absolute_code
 from oodcast.harness.plan.sets import check_scales, read_sets, reading_notes
@@ -28,6 +31,8 @@ from oodcast.harness.score.source_check import check_brought
 from oodcast.harness.store.cache import Cache
 from oodcast.harness.store.records import read_config
 from oodcast.harness.store.run import TrialFolder
+
+PROBE_IMAGES = 8
 
 
 class ImageSets:
@@ -67,13 +72,29 @@ def _read(option: str, name: str, data: Any, shape: Shape) -> ImageSet:
         return sets[0]
 
 
-def inputs_of_images(brought: Brought, sets: ImageSets, *, allow_weak: bool) -> Inputs:
-    source, targets, train = sets.read(nets.shape_of(brought.input))
+def inputs_of_images(brought: Brought, sets: ImageSets, cache: Cache, *, allow_weak: bool) -> Inputs:
+    source, targets, train = sets.read(shape := nets.shape_of(brought.input))
     ranks = Ranks(brought.model.gain.device)
+    weights = _hash(each for each in brought.model.state_dict().values() if isinstance(each, Tensor))
+
+    def key_of(images: ImageSet) -> str:
+        # The outputs on a few images stand for the model's code, which has no hash of its own.
+        behaviour = _hash(forward(brought.model, images.images[:PROBE_IMAGES], ranks, features=True))
+        return digest(weights, behaviour, images.fingerprint)
+
+    def outputs_on(name: str, images: ImageSet) -> dict[str, Tensor]:
+        def make() -> dict[str, Tensor]:
+            found = forward(
+                brought.model, images.images, ranks, features=True, description=f"Running the model on {name}"
+            )
+            return dict(zip(("features", "logits"), found, strict=True))
+
+        return cache.get(f"shared-{key_of(images)}", make)
 
     def run(name: str, images: ImageSet) -> Outputs:
         with as_bad_input(f"the model on {name}"):
-            features, logits = forward(brought.model, images.images, ranks, features=True)
+            found = outputs_on(name, images)
+        features, logits = found["features"], found["logits"]
         check_logits(f"the model on {name}", logits)
         check_features(f"the model on {name}", features, len(logits))
         has_features.append(features.shape[1] > 0)
@@ -100,8 +121,12 @@ def inputs_of_images(brought: Brought, sets: ImageSets, *, allow_weak: bool) -> 
     }
     return Inputs(
         source=part(sets.source[0], source, outputs=known, labels=check.labels),
-        targets=[part(name, images, outputs=run(name, images)) for name, images in targets.items()],
+        targets=[
+            part(name, images, outputs=run(name, images), origins=origins_of_set(images, shape))
+            for name, images in targets.items()
+        ],
         train=training,
+        training_key=key_of(train) if train else "",
         check=check,
         has_features=all(has_features),
         model=brought.model,
@@ -111,6 +136,13 @@ def inputs_of_images(brought: Brought, sets: ImageSets, *, allow_weak: bool) -> 
         doubts=brought.doubts,
         trained_on=_trials_training_set(brought.trial),
     )
+
+
+def _hash(tensors: Iterable[Tensor]) -> str:
+    total = hashlib.sha256()
+    for tensor in tensors:
+        total.update(tensor.dequantize().cpu().numpy().tobytes())
+    return total.hexdigest()
 
 
 def _trials_training_set(trial: TrialFolder | None) -> Part | None:

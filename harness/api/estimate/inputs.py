@@ -10,6 +10,7 @@ from torch import Tensor
 
 from oodcast.datasets import Images
 from oodcast.estimators import Outputs
+from oodcast.harness.api.estimate.origins import Origins
 from oodcast.harness.plan.sets import overlap_text
 from oodcast.harness.runtime.context import Sets
 from oodcast.harness.runtime.nets import CPU
@@ -34,6 +35,8 @@ class Part:
     labels: Tensor | None = None
     digests: NDArray[np.int64] | None = None
     """A hash of each image, if images can be told apart."""
+    origins: Origins | None = None
+    """Every target has them."""
 
     def info(self, key: str) -> SetInfo:
         rows = self.images if self.outputs is None else self.outputs
@@ -51,6 +54,7 @@ class Inputs:
     source: Part
     targets: list[Part]
     train: Part | None = None
+    training_key: str = ""
     trained_on: Part | None = None
     """Images that the model is known to have been trained on, if there is no `train`."""
     check: SourceCheck
@@ -82,6 +86,7 @@ class Inputs:
             supplies=frozenset(need for need, has in available.items() if has),
             load=None if model is None else lambda: model,
             train=infos.get("train"),
+            training_key=self.training_key,
             given={key: part.outputs for key, part in parts.items() if part.outputs is not None},
         )
         return under_test, infos["source"], [infos[key] for key in targets]
