@@ -13,6 +13,10 @@ class WorkFailed(Exception):
     """The input was sound, but the work could not be done. The exit status is 1."""
 
 
+class UnusableGpu(WorkFailed):
+    """A job was given a GPU on which torch cannot run."""
+
+
 def describe(error: BaseException) -> str:
     """The error on one line."""
     lines = str(error).strip().splitlines()

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from submitit import JobEnvironment
 
-from oodcast.harness.errors import DEVICE_ERROR, describe
+from oodcast.harness.errors import DEVICE_ERROR, UnusableGpu, describe
 from oodcast.harness.launch.snapshot import from_snapshot
 from oodcast.harness.runtime.stop import Interrupted, Stop
 from oodcast.harness.spec.plan import Trial
@@ -53,7 +53,8 @@ class Job:
         self.watcher.start()
 
     def open_context(self) -> Context:
-        threads = str(self.order.threads or os.environ.get("SLURM_CPUS_PER_TASK") or 1)
+        given = os.environ.get("SLURM_CPUS_PER_TASK") or self.launch.claim.cluster.cpus_per_gpu
+        threads = str(self.order.threads or given or 1)
         os.environ.update(OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads, OPENBLAS_NUM_THREADS=threads)
         from oodcast.harness.launch.rendezvous import join_ranks
         from oodcast.harness.runtime.context import Context
@@ -65,7 +66,12 @@ class Job:
         return Context(run=run, plan=plan, ranks=ranks, stop=self.stop, fast_gpu=fast_gpu)
 
     def run(self) -> None:
-        context = self.open_context()
+        try:
+            context = self.open_context()
+        except UnusableGpu as error:
+            for trial in filter(self.launch.is_open, self.trials):
+                self._fail(trial, str(error))
+            self._leave(1, requeue=False)
         from oodcast.harness.launch.waves import Waves
         from oodcast.harness.launch.work import work_on
 
@@ -110,8 +116,12 @@ class Job:
         self.stop.unsaved_work.acquire(timeout=max(5, cluster.signal_delay / 2))
         with suppress(OSError):
             self.launch.wave_file(self.trials).unlink()  # No trial of the wave is to blame.
-        # With SIGTERM the job is being cancelled, or Slurm requeues it by itself.
-        if self.signals != {signal.SIGUSR2} or self.environment.global_rank:
+        if self.environment.global_rank:
+            self._leave(0, requeue=False)
+        # With SIGTERM the job is being cancelled or preempted, which only the batch script can tell apart.
+        if self.signals != {signal.SIGUSR2}:
+            if any(map(self.launch.is_open, self.trials)):
+                self._tell_batch_script("terminated")
             self._leave(0, requeue=False)
         limit = cluster.timeout_min * 60 - cluster.signal_delay
         if not self.stop.progressed and time.monotonic() - self.started > max(limit - 90, limit / 4):
@@ -123,8 +133,12 @@ class Job:
         """End at once, with no wait for threads, other ranks or a result that nobody reads."""
         with suppress(OSError):
             sys.stdout.flush()
-        if requeue and self.launch.on_slurm:
-            # The batch script does it, because a job in a container has no scontrol.
-            with suppress(OSError):
-                (self.launch.path / f"requeue-{os.environ['SLURM_JOB_ID']}").write_text(self.environment.job_id)
+        if requeue:
+            self._tell_batch_script("requeue")
         os._exit(status)
+
+    def _tell_batch_script(self, event: str) -> None:
+        """It does the requeueing, because a job in a container has no scontrol."""
+        if self.launch.on_slurm:
+            with suppress(OSError):
+                (self.launch.path / f"{event}-{os.environ['SLURM_JOB_ID']}").write_text(self.environment.job_id)

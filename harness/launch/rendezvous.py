@@ -10,7 +10,7 @@ import torch.distributed as dist
 from submitit import JobEnvironment
 from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
-from oodcast.harness.runtime.devices import pick_device
+from oodcast.harness.runtime.devices import pick_device, require_given_gpu
 from oodcast.harness.runtime.ranks import Ranks
 from oodcast.harness.store.files import read_json, write_json
 
@@ -21,6 +21,7 @@ PATIENCE = timedelta(hours=12)
 
 def join_ranks(job: JobEnvironment, folder: Path) -> Ranks:
     """Rank 0 listens on a port that the kernel picks, so none can be taken, and names it in a file."""
+    require_given_gpu()
     ranks = Ranks(pick_device(job.local_rank), job.global_rank, job.num_tasks)
     if ranks.size == 1:
         return ranks

@@ -24,6 +24,8 @@ from oodcast.harness.store.run import Run
 
 PLACEMENT = ("partition", "qos", "account", "comment", "constraint", "exclude")
 GPU_KEYS = ("gpus_per_node", "gpus_per_task", "gres")
+MOST_CPUS = 8
+"""Unless told, a rank gets its GPU's share of the node's CPUs, up to this many, to decode images with."""
 TOO_MANY = re.compile(r"MaxSubmit|job submit limit|Invalid job array specification", re.IGNORECASE)
 
 
@@ -34,8 +36,15 @@ def resources(cluster: ClusterConfig) -> dict[str, Any]:
     told = any(getattr(cluster, key) is not None for key in GPU_KEYS) or re.search(
         "gpu|gres", str(cluster.additional_parameters)
     )
-    if not told and _has_gpus(cluster.partition):
+    shares = _cpus_per_gpu(cluster.partition)
+    if not told and shares:
         asked["gpus_per_node"] = cluster.ranks_per_node
+    if asked.pop("gpus_per_task", None) and "gpu" not in (cluster.gres or ""):
+        # Slurm would hide each task's GPU from the others, and NCCL needs to see them all.
+        asked["gpus_per_node"] = cluster.gpus
+    names_cpus = cluster.cpus_per_task or cluster.cpus_per_gpu or re.search("cpu", str(cluster.additional_parameters))
+    if shares and (cluster.gpus or not told) and not names_cpus:
+        asked["cpus_per_task"] = min(MOST_CPUS, *shares)
     if cluster.mem_gb:
         asked["mem"] = f"{cluster.mem_gb}GB"
     return asked | {"ntasks_per_node": cluster.ranks_per_node, "time": cluster.timeout_min}
@@ -130,6 +139,11 @@ def executor_for(
             "status=$?",
             f"note={shlex.quote(str(launch.path))}/requeue-$SLURM_JOB_ID",
             'if [ -f "$note" ]; then job=$(cat "$note"); rm "$note"; scontrol requeue "$job"; fi',
+            # Before 24.05, Slurm takes a job that ends within its grace time for finished, and does not requeue it.
+            f"note={shlex.quote(str(launch.path))}/terminated-$SLURM_JOB_ID",
+            'if [ -f "$note" ]; then job=$(cat "$note"); rm "$note"',
+            '  if scontrol -o show job "$job" | grep -q "JobState=RUNNING.*PreemptTime=[0-9]"; then',
+            '    scontrol requeue "$job"; fi; fi',
             "exit $status",
         ],
         srun_args=["--kill-on-bad-exit=1", *(cluster.srun_args or [])],
@@ -144,12 +158,15 @@ def reduce_job(run: Run) -> None:
     reduce_run(run)
 
 
-def _has_gpus(partition: str | None) -> bool:
-    rows = [line.split(maxsplit=1) for line in _ask("sinfo", "--noheader", "--format=%P %G").splitlines()]
-    chosen = (partition or "").split(",")
-    return any(
-        "gpu" in gres for name, gres in rows if (name.rstrip("*") in chosen if partition else name.endswith("*"))
-    )
+def _cpus_per_gpu(partition: str | None) -> list[int]:
+    """For each kind of node with GPUs in the partition."""
+    chosen, shares = (partition or "").split(","), []
+    for line in _ask("sinfo", "--noheader", "--exact", "--format=%P %c %G").splitlines():
+        name, cpus, gres = line.split(maxsplit=2)
+        gpus = ClusterConfig(gres=re.sub(r"\(.*?\)|:no_consume", "", gres.strip())).gpus
+        if gpus and (name.rstrip("*") in chosen if partition else name.endswith("*")):
+            shares.append(max(1, int(cpus.rstrip("+")) // gpus))
+    return shares
 
 
 def _complaint(error: Exception) -> str:

@@ -11,6 +11,8 @@ from oodcast.harness.spec.settings import ClusterConfig, SweepConfig
 def check_cluster(plan: Plan, cluster: ClusterConfig) -> None:
     if cluster.kind == "local" and cluster.nodes > 1:
         raise BadInput("cluster.nodes: more than one node needs cluster=slurm")
+    if 0 < cluster.gpus < cluster.ranks_per_node:
+        raise BadInput(f"cluster.tasks_per_node: {cluster.ranks_per_node} ranks cannot share {cluster.gpus} GPUs")
     if not cluster.use_srun:
         raise BadInput("cluster.use_srun must be true: srun starts the ranks, and passes on the signal to checkpoint")
     for trial in plan.trials if cluster.ranks > 1 else []:

@@ -1,12 +1,33 @@
 """Choosing a device, and what differs on a GPU: uploads and rounding."""
 
+import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+
+from oodcast.harness.errors import UnusableGpu, describe
+
+
+def require_given_gpu() -> None:
+    """A job that holds a GPU must not train on the CPU. A cluster for rehearsals has GPUs in name, and no driver."""
+    given = os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1", "NoDevFiles")
+    if not (given and (shutil.which("nvidia-smi") or Path("/proc/driver/nvidia").exists())):
+        return
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except Exception as error:  # The kind depends on whether the wheel, the driver or the card is at fault.
+        raise UnusableGpu(
+            f"torch {torch.__version__} cannot use the GPU that this job was given ({describe(error)}). Install the "
+            "wheel for the CUDA version that nvidia-smi shows on that node, or an earlier one for an old card, as in "
+            "`pip install --force-reinstall torch torchvision --index-url https://download.pytorch.org/whl/cu126`. "
+            "A container needs --nv. cluster.gpus_per_node=0 trains on the CPU"
+        ) from error
 
 
 def pick_device(local_rank: int) -> torch.device:

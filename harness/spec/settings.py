@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
@@ -249,7 +250,14 @@ class ClusterConfig:
     @property
     def ranks_per_node(self) -> int:
         """There is a rank for each GPU, unless `tasks_per_node` is set."""
-        return self.tasks_per_node or self.gpus_per_node or 1
+        return self.tasks_per_node or (1 if self.gpus_per_task else self.gpus) or 1
+
+    @property
+    def gpus(self) -> int:
+        """On each node, as far as the settings name a number."""
+        counts = re.findall(r"(?:^|,)(?:gres[/:])?gpu(?::[^:,]*[^\d:,][^:,]*)?(?::(\d+))?(?=,|$)", self.gres or "")
+        by_task = (self.gpus_per_task or 0) * (self.tasks_per_node or 1)
+        return self.gpus_per_node or sum(int(count or 1) for count in counts) or by_task
 
     @property
     def ranks(self) -> int:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from oodcast.harness.spec.settings import ClusterConfig
 from tests.helpers import NETS, TINY, counts, logs, oodcast, skip_without, stamps, start, table, wait_until, weights
 
 SCRIPT = Path(__file__).with_name("slurm-local.sh")
@@ -163,3 +164,45 @@ def test_tight_site_limits_on_a_cluster_without_gpus(tmp_path):
     assert "Submitted 30 trials in 3 jobs" in printed
     assert "30 trials: 30 done" in printed
     assert logs(tmp_path).count(" starts\n") == 30
+
+
+def test_a_job_that_cannot_use_its_gpu_fails_and_names_the_remedy(slurm, tmp_path):
+    (driver := tmp_path / "nvidia-smi").touch(0o755)
+    sweep = ["search.seeds=2", "cluster.pack_size=2", f"cluster.setup=['export PATH={driver.parent}:$PATH']"]
+    slurm.run(*sweep, "--out", tmp_path / "out")
+    slurm.drain()
+    assert slurm.counts(tmp_path / "out")["failed"] == 2
+    assert "cannot use the GPU" in slurm.oodcast("status", tmp_path / "out").stdout
+    assert not stamps(tmp_path / "out")
+
+
+@pytest.mark.parametrize("settings", [["gres=gpu:2"], ["gpus_per_task=1", "tasks_per_node=2"]])
+def test_each_gpu_gets_a_rank_with_its_share_of_the_cpus_and_sight_of_the_others(slurm, gate, tmp_path, settings):
+    slurm.run(*gated(gate), *(f"cluster.{each}" for each in settings), "--out", tmp_path / "out")
+    wait_until(lambda: reached(gate))
+    assert set(reached(gate)) == {"0,1"}
+    gate.unlink()
+    slurm.drain()
+    assert "rank 1 of 2 on cpu, 2 threads" in logs(tmp_path / "out")
+
+
+def test_a_job_that_ends_within_its_grace_time_is_requeued(gate, tmp_path):
+    # The second line replaces preempt_send_user_signal, so that the job gets SIGTERM alone, as by default.
+    settings = "PartitionName=spare Nodes=ALL PriorityTier=0 GraceTime=60\nSlurmctldParameters=idle_on_node_suspend"
+    with Cluster(NODES="1", EXTRA_CONF=settings) as cluster:
+        cluster.run(*gated(gate), "cluster.partition=spare", "--out", tmp_path / "out")
+        wait_until(lambda: reached(gate))
+        cluster.shell("sbatch", "-purgent", "--exclusive", "-o/dev/null", "--wrap=sleep 1")
+        wait_until(lambda: "BeginTime" in cluster.shell("squeue", "-h", "-tPD", "-o%r"), 50)
+        gate.unlink()
+        cluster.drain()
+        assert "resumes at step" in logs(tmp_path / "out")
+        assert cluster.counts(tmp_path / "out")["done"] == 1
+
+
+@pytest.mark.parametrize(
+    ("gres", "gpus"),
+    [("gpu", 1), ("gpu:4", 4), ("gpu:a100", 1), ("gpu:2080ti:2,tmp:9", 2), ("gpumem:4", 0), ("tmp:9", 0)],
+)
+def test_gres_is_counted(gres, gpus):
+    assert ClusterConfig(gres=gres).gpus == gpus
