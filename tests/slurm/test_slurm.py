@@ -120,7 +120,8 @@ def test_a_two_node_trial_is_requeued_and_resumes_bit_for_bit(slurm, gate, tmp_p
 
 
 def test_a_killed_job_is_reported_and_retried_and_cancel_spares_other_jobs(slurm, gate, tmp_path):
-    sweep = [*gated(gate), "search.seeds=2", "--out", tmp_path]
+    # With one CPU each, both jobs fit on one node, where their GPUs tell them apart.
+    sweep = [*gated(gate), "search.seeds=2", "cluster.cpus_per_task=1", "--out", tmp_path]
     other = slurm.shell("sbatch", "--parsable", "-Joodcast", "-o/dev/null", "--wrap=sleep 600").strip()
     slurm.run(*sweep)
     wait_until(lambda: len(reached(gate)) == 2)
