@@ -1,9 +1,11 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -36,3 +38,20 @@ def data_root():
     if "OODCAST_DATA" not in os.environ:
         pytest.skip("OODCAST_DATA is not set")
     return Path(os.environ["OODCAST_DATA"])
+
+
+@pytest.fixture
+def page():
+    """An offline Chromium page. It must log nothing, request nothing, and take no name for markup."""
+    from tests.helpers import skip_without  # It imports oodcast, which must see the environment above.
+
+    if not (browser := shutil.which("chromium")):
+        skip_without("chromium")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        page, trouble = playwright.chromium.launch(executable_path=browser, args=quiet).new_page(offline=True), []
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("request", lambda request: trouble.append(request.url) if request.url.startswith("http") else None)
+        yield page
+        assert (page.locator("b").count(), trouble) == (0, [])

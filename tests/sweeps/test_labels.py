@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from playwright.sync_api import sync_playwright
 
 import oodcast as package
 from oodcast.estimators.witness import scratch
 from oodcast.harness.store.user_cache import cached_files
-from tests.helpers import digit_arrays, oodcast, skip_without, write_folders
+from tests.helpers import digit_arrays, oodcast, write_folders
 
 pytestmark = pytest.mark.xdist_group("labels")
 NET = """
@@ -227,20 +226,6 @@ def test_nothing_is_computed_twice_and_nothing_stale_is_reused(estimate, home, m
     estimate(targets=["week2"])
     assert 0 < sum(cached_files().values()) <= 500_000
     assert "in 0 files" in oodcast("cache", "--clear").stdout
-
-
-@pytest.fixture
-def page():
-    if not (browser := shutil.which("chromium")):
-        skip_without("chromium")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    with sync_playwright() as playwright:
-        page, trouble = playwright.chromium.launch(executable_path=browser, args=quiet).new_page(offline=True), []
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("console", lambda message: trouble.append(message.text))
-        page.on("request", lambda request: trouble.append(request.url) if request.url.startswith("http") else None)
-        yield page
-        assert (page.locator("b").count(), trouble) == (0, [])
 
 
 def test_the_labelling_page_takes_keys_and_clicks_and_saves_the_file(estimate, page, tmp_path):
