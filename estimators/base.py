@@ -28,6 +28,12 @@ def _resolve(value: Lazy, what: str) -> Tensor:
     return value if isinstance(value, Tensor) else value()
 
 
+def log_odds_of(logits: Tensor, classes: Tensor) -> Tensor:
+    """Of each row's class against all the others."""
+    places = classes[:, None]
+    return logits.gather(1, places).squeeze(1) - logits.scatter(1, places, -math.inf).logsumexp(1)
+
+
 class Outputs:
     """What a model gave on n images. It holds no labels.
 
@@ -83,9 +89,7 @@ class Outputs:
     @cached_property
     def log_odds(self) -> Tensor:
         """Of the confidence. It orders samples as the confidence does, with no ties where that rounds to 1."""
-        logits = self.logits.double()
-        top, place = logits.max(1, keepdim=True)
-        return top.squeeze(1) - logits.scatter(1, place, -math.inf).logsumexp(1)
+        return log_odds_of(self.logits.double(), self.logits.argmax(1))
 
     def with_logits(self, logits: Tensor) -> Outputs:
         return Outputs(logits, lambda: self.features, lambda: self.images)

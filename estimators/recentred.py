@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from oodcast.estimators.base import Bounded, Estimator, Outputs, Source
+from oodcast.estimators.base import Bounded, Estimator, Outputs, Source, log_odds_of
 from oodcast.estimators.intervals import TOO_FEW, sampling_error, share_variance, weighted, with_interval
 from oodcast.estimators.thresholds import Threshold
 from oodcast.estimators.transport import transport_cost
@@ -87,11 +87,6 @@ def class_means(values: Tensor, classes: Tensor, count: int) -> tuple[Tensor, Te
     return torch.where(sizes[:, None] > 0, sums / sizes[:, None], values.mean(0)), sizes
 
 
-def _log_odds(logits: Tensor, classes: Tensor) -> Tensor:
-    places = classes[:, None]
-    return logits.gather(1, places).squeeze(1) - logits.scatter(1, places, -math.inf).logsumexp(1)
-
-
 class Recentred(Estimator):
     """Calibrated confidence, read on logits that are centred as far as the target's images seem to have shifted."""
 
@@ -101,7 +96,7 @@ class Recentred(Estimator):
     def fit(self, source: Source) -> None:
         self.temperature = fit_temperature(source)
         logits, predicted = self._scaled(source), source.logits.argmax(1)
-        self.threshold = Threshold(_log_odds(logits, predicted), source.correct)
+        self.threshold = Threshold(log_odds_of(logits, predicted), source.correct)
         self.mean, self.total_variance = logits.mean(0), logits.var(0, correction=0).sum().item()
         self.logits, self.predicted, self.labels = logits, predicted, source.labels
         means, self.sizes = class_means(logits, predicted, logits.shape[1])
@@ -138,7 +133,7 @@ class Recentred(Estimator):
 
     def _level(self, logits: Tensor, predicted: Tensor) -> float:
         """The mean of average confidence and thresholded confidence, both in the classes that the model predicted."""
-        odds = _log_odds(logits, predicted)
+        odds = log_odds_of(logits, predicted)
         return (odds.sigmoid().mean() + self.threshold.passes(odds).mean()).item() / 2
 
     def _misfit(self, logits: Tensor, predicted: Tensor) -> Misfit:

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from oodcast.estimators import SweepEstimator
 from oodcast.estimators.figures import Figures, Guesses
 from oodcast.estimators.recentred import Recentred
@@ -37,6 +40,11 @@ class Judged:
     origins: Origins
     guesses: Guesses
     figures: Figures
+
+    @property
+    def predicted_names(self) -> NDArray[np.str_]:
+        """Models may number their classes differently, so their answers are compared by name."""
+        return np.array(self.classes)[self.guesses.predicted]
 
 
 def chosen_estimators(names: Sequence[str], backbones: Sequence[str]) -> list[EstimatorInfo]:

@@ -23,7 +23,6 @@ OTHER = "other"
 @dataclass(frozen=True, kw_only=True)
 class Draw:
     target: str
-    images: int
     strata: list[int]
     asked: list[int]
     """In the order in which they were drawn."""
@@ -39,7 +38,6 @@ class Record:
 @dataclass(frozen=True)
 class Entry:
     line: int
-    image: int
     label: str
     """Empty while it is open."""
     cells: list[str]
@@ -119,7 +117,7 @@ class LabelFile:
                 if earlier and earlier.label and label and class_key(earlier.label) != class_key(label):
                     raise ValueError(f"{where}: line {earlier.line} gives the same image the label {earlier.label!r}")
                 if not (earlier and earlier.label):
-                    self.entries[target][image] = Entry(line, image, label, cells)
+                    self.entries[target][image] = Entry(line, label, cells)
             self.rows.append(cells)
 
     def _check_targets(self) -> None:
@@ -159,8 +157,8 @@ class LabelFile:
                 cells = [""] * len(self.header)
                 cells[self.places["path"]] = self.written_path(target, image)
                 self.rows.append(cells)
-                self.entries[target][image] = Entry(len(self.rows) + 1, image, "", cells)
-        draw = Draw(target=target, images=len(strata), strata=strata, asked=asked)
+                self.entries[target][image] = Entry(len(self.rows) + 1, "", cells)
+        draw = Draw(target=target, strata=strata, asked=asked)
         self.record.draws[self.targets[target].content] = draw
 
     def draw(self, target: str) -> Draw | None:

@@ -76,7 +76,7 @@ class TargetLabels:
         """Those of the draw, so that other checkpoints can use its labels. Without a draw, any strata are right."""
         if draw := self.file.draw(self.target):
             return np.array(draw.strata)
-        answers = np.array([np.array(each.classes)[each.guesses.predicted] for each in self.judged])
+        answers = np.array([each.predicted_names for each in self.judged])
         chances = np.array([each.guesses.chances for each in self.judged])
         return sampling.stratify(chances, (answers != answers[0]).any(0), count)
 
@@ -144,9 +144,7 @@ class TargetLabels:
         for other in ranked[1:]:
             residuals = (first.figures.hit_residuals.sum(1) - other.figures.hit_residuals.sum(1))[:, None]
             # Two models can differ in accuracy only on the images on which they differ.
-            differ = (
-                np.array(first.classes)[first.guesses.predicted] != np.array(other.classes)[other.guesses.predicted]
-            )
+            differ = first.predicted_names != other.predicted_names
             contested = differ.mean()
             lead = first.figures.confusion.trace() - other.figures.confusion.trace()
             half = sample.half_width(residuals)[0] + unknown @ differ[skipped]

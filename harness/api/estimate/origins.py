@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, from_numpy
 
 from oodcast.datasets import ImageSet, Shape
 from oodcast.datasets.stream import IN_ARCHIVE, read_image
@@ -39,7 +39,7 @@ def origins_of_set(images: ImageSet, shape: Shape) -> Origins:
         return Origins(
             rows=rows.numpy(),
             paths=[str(place) for place in places],
-            content=hashlib.sha256(images.digests[rows.numpy()].tobytes()).hexdigest()[:16],
+            content=_hash(from_numpy(images.digests)[rows]),
             picture=lambda place: images.images[rows[place : place + 1]][0],
         )
     files, shape = [images.files[place] for place in places], shape.with_ranges(images.ranges)
