@@ -1,6 +1,5 @@
 """What an estimator receives, and the two kinds of estimator."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
@@ -8,6 +7,8 @@ from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor, nn
+
+from oodcast.estimators.rowwise import by_blocks, fit_temperature, log_odds_of
 
 NEEDS = {
     "logits": "logits",
@@ -26,12 +27,6 @@ def _resolve(value: Lazy, what: str) -> Tensor:
     if value is None:
         raise ValueError(f"these outputs come without {what}")
     return value if isinstance(value, Tensor) else value()
-
-
-def log_odds_of(logits: Tensor, classes: Tensor) -> Tensor:
-    """Of each row's class against all the others."""
-    places = classes[:, None]
-    return logits.gather(1, places).squeeze(1) - logits.scatter(1, places, -math.inf).logsumexp(1)
 
 
 class Outputs:
@@ -73,12 +68,12 @@ class Outputs:
 
     @cached_property
     def confidence(self) -> Tensor:
-        return self.probabilities.amax(1)
+        return by_blocks(lambda block: block.softmax(1).amax(1), self.logits.detach())
 
     @cached_property
     def entropy(self) -> Tensor:
         """In nats."""
-        return -(self.probabilities * self.log_probabilities).sum(1)
+        return by_blocks(lambda block: -(block.softmax(1) * block.log_softmax(1)).sum(1), self.logits.detach())
 
     def rows(self, rows: slice) -> Outputs:
         """A copy of some rows, which its receiver may change without harm to anyone else."""
@@ -89,7 +84,7 @@ class Outputs:
     @cached_property
     def log_odds(self) -> Tensor:
         """Of the confidence. It orders samples as the confidence does, with no ties where that rounds to 1."""
-        return log_odds_of(self.logits.double(), self.logits.argmax(1))
+        return log_odds_of(self.logits, self.logits.argmax(1))
 
     def with_logits(self, logits: Tensor) -> Outputs:
         return Outputs(logits, lambda: self.features, lambda: self.images)
@@ -141,6 +136,7 @@ class Source(Outputs):
         super().__init__(logits, features, images)
         self.labels = labels
         self._net = net
+        self._original: Source | None = None
 
     @property
     def net(self) -> Net:
@@ -156,9 +152,16 @@ class Source(Outputs):
     def accuracy(self) -> float:
         return self.correct.double().mean().item()
 
+    @cached_property
+    def temperature(self) -> float:
+        """The T that calibrates logits / T, for the logits as they were given. All copies share one fit."""
+        return self._original.temperature if self._original else fit_temperature(self.logits, self.labels)
+
     def copy(self) -> Source:
         own = self.rows(slice(None))
-        return Source(own.logits, self.labels.clone(), lambda: own.features, lambda: own.images, self._net)
+        copied = Source(own.logits, self.labels.clone(), lambda: own.features, lambda: own.images, self._net)
+        copied._original = self
+        return copied
 
     def with_logits(self, logits: Tensor) -> Source:
         return Source(logits, self.labels, lambda: self.features, lambda: self.images, self._net)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from oodcast.estimators.base import Bounded, Estimator, Outputs, Source, log_odds_of
+from oodcast.estimators.base import Bounded, Estimator, Outputs, Source
 from oodcast.estimators.intervals import TOO_FEW, sampling_error, share_variance, weighted, with_interval
+from oodcast.estimators.rowwise import log_odds_of
 from oodcast.estimators.thresholds import Threshold
 from oodcast.estimators.transport import transport_cost
-from oodcast.estimators.variants import fit_temperature
 
 UNLIKE = 100.0
 """The misfit of a target that cannot be compared with the source."""
@@ -94,7 +94,7 @@ class Recentred(Estimator):
     developed_on_test = True
 
     def fit(self, source: Source) -> None:
-        self.temperature = fit_temperature(source)
+        self.temperature = source.temperature
         logits, predicted = self._scaled(source), source.logits.argmax(1)
         self.threshold = Threshold(log_odds_of(logits, predicted), source.correct)
         self.mean, self.total_variance = logits.mean(0), logits.var(0, correction=0).sum().item()

@@ -12,6 +12,8 @@ from oodcast.estimators.thresholds import Threshold
 
 DENSE_PAIRS = 2**23
 """A larger problem is solved on a few classes for each sample, which takes far less memory."""
+TALL_SAMPLES, TALL_CLASSES = 4000, 100
+"""With more samples and fewer classes, most samples have a clear class, and are sent there in groups."""
 NEW_CLASSES = 6
 BLOCK = 1024
 GAP = 1e-9
@@ -28,11 +30,40 @@ def transport(probabilities: Tensor, class_mass: Tensor) -> Tensor:
 
     present = class_mass > 0
     gains, mass = probabilities if present.all() else probabilities[:, present], class_mass[present].numpy()
+    if len(gains) > TALL_SAMPLES and 1 < len(mass) <= TALL_CLASSES:
+        return _by_grouping(gains, mass)
     if gains.numel() > DENSE_PAIRS:
         return _by_pricing(gains, mass)
     cost = (1 - gains).contiguous()
     plan = ot.emd(np.ones(len(cost)), mass, cost.numpy(), numItermax=ITERATIONS)
     return (torch.from_numpy(plan) * cost).sum(1)
+
+
+def _by_grouping(gains: Tensor, mass: NDArray[np.float64]) -> Tensor:
+    """Solve for the samples whose class is least clear, and for one group of the others in each class.
+
+    A group may leave its class at the least cost that any of its members would pay. That can only lower the optimum,
+    so a plan in which no group does so is optimal for the whole problem. Otherwise more samples are set free.
+    """
+    import ot
+
+    classes = len(mass)
+    top = (gains + _rough_prices(gains, torch.from_numpy(mass))).topk(2)
+    best, order = top.indices[:, :1], (top.values[:, 0] - top.values[:, 1]).argsort(stable=True)
+    costs, count = 1 - gains.gather(1, best), 1 + len(gains) // 64
+    while True:
+        count *= 2
+        free, grouped = order[:count], order[count:]
+        moves = gains.new_zeros(classes, classes).scatter_reduce(
+            0, best[grouped].expand(-1, classes), 1 - gains[grouped] - costs[grouped], "amin", include_self=False
+        )
+        groups, sizes = best[grouped].unique(return_counts=True)
+        # A move may have a cost below 0, which POT does not take. A constant in a row changes no plan.
+        offered = torch.cat([1 - gains[free], 1 + moves[groups]])
+        supply = np.concatenate([np.ones(len(free)), sizes.numpy()])
+        plan = torch.from_numpy(ot.emd(supply, mass, offered.numpy(), numItermax=ITERATIONS))
+        if (sizes - plan[len(free) :].gather(1, groups[:, None])[:, 0]).sum() <= GAP * len(gains):
+            return costs[:, 0].index_put((free,), (plan * offered)[: len(free)].sum(1))
 
 
 def _by_pricing(gains: Tensor, mass: NDArray[np.float64]) -> Tensor:

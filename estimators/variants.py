@@ -1,27 +1,8 @@
 """`NAME+ts` and `NAME+reg`: any estimator after temperature scaling, or through the meta-set regression."""
 
-import math
 from collections.abc import Sequence
 
-from torch.nn.functional import cross_entropy
-
 from oodcast.estimators.base import Estimator, Outputs, Score, Source
-
-
-def fit_temperature(source: Source) -> float:
-    """The T from 0.01 to 100 for which logits / T have the least negative log-likelihood.
-
-    From "On Calibration of Modern Neural Networks". With no error on the source, T would go to 0, so the labels
-    are then smoothed by 1 / (n + 2).
-    """
-    from scipy.optimize import minimize_scalar
-
-    logits, smoothing = source.logits.double(), 1 / (len(source) + 2) if source.correct.all() else 0.0
-
-    def loss(log_temperature: float) -> float:
-        return cross_entropy(logits / math.exp(log_temperature), source.labels, label_smoothing=smoothing).item()
-
-    return math.exp(minimize_scalar(loss, bounds=(-math.log(100), math.log(100)), method="bounded").x)
 
 
 class _Wrapper:
@@ -42,7 +23,7 @@ class _Scaled(_Wrapper):
     suffix = "+ts"
 
     def fit(self, source: Source) -> None:
-        self.temperature = fit_temperature(source)
+        self.temperature = source.temperature
         self.inner.fit(self.scaled(source))
 
     def scaled[Scalable: (Outputs, Source)](self, outputs: Scalable) -> Scalable:

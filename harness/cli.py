@@ -168,6 +168,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # torch's threads would spin while they wait for one another. Where another program has a core, that makes
     # small operations tens of times slower. Jobs inherit this.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # With huge pages, torch does not spend most of an operation on a large tensor in page faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     name, *rest = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     top, commands = _parsers()
     if name not in commands:

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
-from oodcast.estimators.base import Source
 from oodcast.estimators.recentred import class_means
-from oodcast.estimators.variants import fit_temperature
+from oodcast.estimators.rowwise import fit_temperature
 
 SOFTNESS = 0.2
 """A witness that is this much more confident than another gets e times its weight."""
@@ -43,7 +42,7 @@ def total_variance(features: Tensor) -> Tensor:
 
 
 def fitted_temperature(logits: Tensor, labels: Tensor) -> float:
-    return fit_temperature(Source(logits, labels))
+    return fit_temperature(logits, labels)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ FEWEST_VALUES = 20
 
 def check_logits(name: str, logits: Tensor, *, saved: bool = False) -> None:
     """`saved` says that they come from arrays, and not from a net."""
-    if not logits.isfinite().all():
+    if not logits.sum().isfinite() and not logits.isfinite().all():  # The sum is much the quicker test.
         raise BadInput(f"{name}: row {int((~logits.isfinite()).any(1).nonzero()[0])} of the logits has NaN or infinity")
     if logits.shape[1] == 2 and logits[:, 0].equal(-logits[:, 1]):
         logits = 2 * logits[:, 1:]  # This is the one number that the net gave.

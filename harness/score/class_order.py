@@ -39,7 +39,9 @@ def usual_orders(classes: Sequence[str], count: int, likely: Sequence[str] | Non
     """The orders that tools commonly give to `count` logits. Names that the model's files give settle it."""
     if likely and len(likely) == count and (order := named_order(likely, classes)):
         return [order]
-    lists = [[str(number) for number in range(count)], *(imagenet_names() if count == 1000 else [])]
+    lists = [[str(number) for number in range(count)]]
+    if count == 1000 and not all(name.isdecimal() for name in classes):  # ImageNet's names take seconds to load.
+        lists += imagenet_names()
     orders = [order for names in lists if (order := named_order(names, classes))]
     if len(classes) == count:
         # These are the orders of torchvision's ImageFolder, of timm, of file managers, and the source's own.

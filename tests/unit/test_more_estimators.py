@@ -19,7 +19,6 @@ from sklearn.neighbors import NearestNeighbors
 from oodcast.estimators import Outputs, Score, Source, SweepEstimator, create_estimator, transport
 from oodcast.estimators.agreement import pairs_among
 from oodcast.estimators.registry import BUILT_IN
-from oodcast.estimators.variants import fit_temperature
 from tests.unit.test_estimators import accuracy, draw, result, softmax
 
 
@@ -117,7 +116,7 @@ def overconfident(count, seed):
 
 def test_temperature_scaling_finds_the_temperature_and_applies_it():
     source, target = overconfident(20_000, 0), overconfident(500, 1)
-    temperature = fit_temperature(source)
+    temperature = source.temperature
     assert temperature == pytest.approx(4, rel=0.03)
     cooled = [each.with_logits(each.logits / temperature) for each in (source, target)]
     for name in ("doc", "mde", "cot"):
@@ -228,7 +227,7 @@ def test_edge_cases_give_sound_answers(case):
         # These two subtract the source's overconfidence, which can be more than the target's confidence.
         if name.removesuffix("+ts") in ("doc", "cot_gap"):
             plain, source = {"doc": "ac", "cot_gap": "cot"}[name.removesuffix("+ts")], Source(logits, labels)
-            scale = fit_temperature(source) if name.endswith("+ts") else 1
+            scale = source.temperature if name.endswith("+ts") else 1
             gap = (logits / scale).double().softmax(1).amax(1).mean().item() - source.accuracy
             assert found == pytest.approx(result(plain, Source(logits / scale, labels), Outputs(shifted / scale)) - gap)
         elif not isinstance(create_estimator(name), Score):
@@ -266,13 +265,14 @@ def test_models_that_cannot_be_compared_give_the_reason(name, reason):
         method.predict_all(same, same[0], same, [0, 1, 2])
 
 
-@given(st.integers(0, 10**6), st.integers(1, 300), st.integers(2, 40))
-def test_transport_on_a_few_pairs_has_the_cost_of_the_whole_problem(seed, count, classes):
+@pytest.mark.parametrize("limit", ["DENSE_PAIRS", "TALL_SAMPLES"])
+@given(st.integers(0, 10**6), st.integers(1, 300), st.integers(2, 40), st.sampled_from([0, 4, 400]))
+def test_each_shortcut_of_transport_has_the_cost_of_the_whole_problem(limit, seed, count, classes, scale):
     torch.manual_seed(seed)
-    probabilities = (4 * torch.randn(count, classes) + 3 * torch.randn(classes)).double().softmax(1)
+    probabilities = (scale * torch.randn(count, classes) + 3 * torch.randn(classes)).double().softmax(1)
     shares = torch.randint(classes, (60,)).bincount(minlength=classes).double() / 60
     whole = transport.transport_cost(probabilities, shares), transport.sample_costs(probabilities, shares).mean().item()
-    with mock.patch.object(transport, "DENSE_PAIRS", 0):
+    with mock.patch.object(transport, limit, 0):
         few = (
             transport.transport_cost(probabilities, shares),
             transport.sample_costs(probabilities, shares).mean().item(),

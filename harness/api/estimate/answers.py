@@ -28,6 +28,10 @@ from oodcast.harness.store.cache import Cache
 RECOMMENDED = ("witness", "witness_scratch", "recentred")
 """The recommendation is the first of these that the inputs can serve."""
 SLOW = "it costs many forward passes, so it runs only when asked for"
+MOST_LOGITS = 2**22
+WHOLE_MATRIX = ("nuclear", "cot", "cot_gap", "cott", "cbpe", "suitability", "source_free")
+"""Beyond `MOST_LOGITS` in a set, each of these takes about as long as the recommended answer."""
+SLOW_HERE = "it is slow on so many logits, so it runs only when asked for"
 
 
 @dataclass(kw_only=True)
@@ -71,6 +75,7 @@ def answers(
     subset = ClassSubset(validation=source)
     request = ScoreRequest(source=subset, targets=targets, estimators=[], meta=meta, build=build)
     progress, skipped = Progress(model.ranks), dict[str, str]()
+    logits = max(each.images for each in (source, *targets)) * len(inputs.check.classes)
 
     def score(chosen: list[EstimatorInfo], *, by_default: bool) -> None:
         for info in chosen:
@@ -78,9 +83,8 @@ def answers(
                 wanted = by_default or info.name in asked or "all" in asked
             else:
                 wanted = bool(asked)
-            costly = info.regressed or "net" in info.needs
             lacking = model.lacks([*info.needs, "net"] if info.regressed else info.needs)
-            if reason := lacking or (SLOW if costly and not wanted else _unprepared(info)):
+            if reason := lacking or ("" if wanted else _too_slow(info, logits)) or _unprepared(info):
                 skipped[info.name] = reason
         score_model(
             model, replace(request, estimators=[each for each in chosen if each.name not in skipped]), cache, progress
@@ -103,6 +107,12 @@ def _judged(answer: dict[str, Any], target: Part, methods: dict[str, Witness | R
     guesses = guesses.with_accuracy(answer["estimates"][best]["accuracy"])
     classes = answer["model"]["classes"]
     return Judged(answer=answer, classes=classes, origins=target.origins, guesses=guesses, figures=Figures(guesses))
+
+
+def _too_slow(info: EstimatorInfo, logits: int) -> str:
+    if info.regressed or "net" in info.needs:
+        return SLOW
+    return SLOW_HERE if logits > MOST_LOGITS and info.name.removesuffix("+ts") in WHOLE_MATRIX else ""
 
 
 def _unprepared(info: EstimatorInfo) -> str:

@@ -68,7 +68,7 @@ def _logits(name: str, arrays: Mapping[str, Any], width: int | None, percent: bo
         # These probabilities were too small to store. Together they get a tenth of the least that was stored.
         values = values.masked_fill(impossible, possible.min() - math.log(10 * values.shape[1]))
     check_logits(name, values, saved=True)
-    return two_sided(values), bool(impossible.double().mean() > MOST_ZEROS)
+    return two_sided(values), int(impossible.count_nonzero()) > MOST_ZEROS * values.numel()
 
 
 def _probabilities(values: Tensor, percent: bool) -> Tensor:
