@@ -10,10 +10,12 @@ import numpy as np
 
 from benchmarks.timing import PEAK
 
+SOFTMAX = "import sys, numpy, torch; [torch.from_numpy(numpy.load(file)['logits']).softmax(1) for file in sys.argv[1:]]"
 
-def timed(title: str, *arguments: object) -> None:
+
+def timed(title: str, *arguments: object, program: tuple[str, str] = ("-m", "oodcast")) -> None:
     started = time.perf_counter()
-    command = [sys.executable, "-c", PEAK, sys.executable, "-m", "oodcast", *map(str, arguments)]
+    command = [sys.executable, "-c", PEAK, sys.executable, *program, *map(str, arguments)]
     peak = subprocess.check_output(command, text=True).strip()
     print(f"{title:60} {time.perf_counter() - started:6.1f} s  {peak}", flush=True)
 
@@ -26,6 +28,8 @@ def outputs(home: Path, count: int, classes: int) -> None:
         np.savez(home / name, logits=logits, labels=labels)
     sets = ["--source", home / "source.npz", "--target", home / "target.npz"]
     timed(f"estimate, {count:,} logits of {classes:,} classes", "estimate", *sets)
+    timed("  with every estimator", "estimate", *sets, "--estimator", "all")
+    timed("  loading them and taking a softmax", *sets[1::2], program=("-c", SOFTMAX))
 
 
 def images(home: Path, count: int, classes: int) -> None:

@@ -39,6 +39,12 @@ def _rotation(images: Tensor, severity: int) -> Tensor:
 OWN: dict[str, Callable[[Tensor, int], Tensor]] = {"noise": _noise, "blur": _blur, "rotation": _rotation}
 
 
+def _own(images: ImageSet, kind: str, severity: int) -> Tensor:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(severity)
+        return torch.cat([OWN[kind](part, severity) for part in images.images[:].split(1024)])
+
+
 def _common(images: ImageSet, kind: str, severity: int) -> Tensor:
     if not find_spec("imagecorruptions"):
         raise ValueError(f"{kind} needs the corruptions extra: pip install '.[corruptions]' in oodcast's checkout")
@@ -56,13 +62,8 @@ def _common(images: ImageSet, kind: str, severity: int) -> Tensor:
 
 def corrupt(images: ImageSet, kind: str, severity: int, memo: Memo = no_memo) -> ImageSet:
     """A seeded copy of the set at a severity from 1 to 5. Its name tells it from a published corrupted set."""
-    if kind in OWN:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(severity)
-            pixels = torch.cat([OWN[kind](part, severity) for part in images.images[:].split(1024)])
-    elif kind in COMMON_CORRUPTIONS:
-        key = f"{images.fingerprint}-{kind}-{severity}"
-        pixels = memo(key, lambda: {"images": _common(images, kind, severity)})["images"]
-    else:
+    if kind not in (*OWN, *COMMON_CORRUPTIONS):
         raise ValueError(f"unknown corruption {kind!r}; there are: common, {', '.join([*OWN, *COMMON_CORRUPTIONS])}")
+    make = _own if kind in OWN else _common
+    pixels = memo(f"{images.fingerprint}-{kind}-{severity}", lambda: {"images": make(images, kind, severity)})["images"]
     return replace(images, name=f"generated_{kind}_{severity}", images=pixels, synthetic=True)

@@ -95,13 +95,15 @@ class MetaSets:
         rng = np.random.default_rng([self.seed, index, 0])
         return torch.from_numpy(rng.choice(self.count, self.size, replace=False))
 
-    def images(self, index: int, validation: Images, photos: Images | None = None) -> Tensor:
-        """Each set takes the next of the square `photos`, if there are any."""
-        rng, images = np.random.default_rng([self.seed, index, 1]), rows_of(validation, self.rows(index))[:].cpu()
+    def images(
+        self, index: int, validation: Images, photos: Images | None = None, device: torch.device | None = None
+    ) -> Tensor:
+        """Each set takes the next of the square `photos`, if there are any. The pool's sets are made on `device`."""
+        rng, images = np.random.default_rng([self.seed, index, 1]), rows_of(validation, self.rows(index))[:]
         if photos is not None:
-            return on_photo(images, photos[torch.tensor([index % len(photos)])][0].cpu(), rng)
+            return on_photo(images.cpu(), photos[torch.tensor([index % len(photos)])][0].cpu(), rng)
         if self.kind == "photos":
-            return on_bundled_photos(images, rng)
+            return on_bundled_photos(images.cpu(), rng)
         from oodcast.datasets.pool import from_pool  # torchvision is slow to import
 
-        return from_pool(images, rng)
+        return from_pool(images.to(device), rng)

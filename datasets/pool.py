@@ -13,9 +13,8 @@ def _cutout(images: Tensor, strength: float, rng: Generator) -> Tensor:
     side = images.shape[-1]
     hole = int(0.5 * strength * side)
     offsets = torch.arange(side) - torch.from_numpy(rng.integers(side - hole + 1, size=(2, len(images), 1)))
-    rows, columns = (offsets >= 0) & (offsets < hole)
-    outside = ~rows.numpy()[:, None, :, None] | ~columns.numpy()[:, None, None, :]
-    return torch.from_numpy(images.numpy() * outside.view(np.uint8))
+    rows, columns = ((offsets < 0) | (offsets >= hole)).to(images.device, torch.uint8)
+    return images.mul(rows[:, None, :, None] | columns[:, None, None, :])
 
 
 def _translate(images: Tensor, strength: float, rng: Generator) -> Tensor:
@@ -36,13 +35,13 @@ def _sharpen(images: Tensor, factor: float) -> Tensor:
 
 
 def _solarize(images: Tensor, strength: float, _: Generator) -> Tensor:
-    pixels = images.numpy()
-    return torch.from_numpy(pixels ^ -(pixels >= 255 - int(255 * strength)).view(np.uint8))
+    return images ^ (images >= 255 - int(255 * strength)).view(torch.uint8).neg_()
 
 
 def _blocks(operation: Callable[..., Tensor], images: Tensor, *arguments: float) -> Tensor:
     """A few images at a time, so that the floats between the operation's steps stay in the CPU's cache."""
-    return torch.cat([operation(block, *arguments) for block in images.split(max(1, 2**17 // images[0].numel()))])
+    values = 2**17 if images.is_cpu else 2**24
+    return torch.cat([operation(block, *arguments) for block in images.split(max(1, values // images[0].numel()))])
 
 
 def _enhance(operation: Callable[[Tensor, float], Tensor]) -> Callable[[Tensor, float, Generator], Tensor]:

@@ -118,8 +118,13 @@ class Net(Protocol):
     def training_data(self, count: int) -> tuple[Tensor, Tensor]:
         """At most `count` training images, a random sample, and their labels."""
 
-    def fine_tune(self, images: Tensor, labels: Tensor, *, steps: int, lr: float, batch_size: int) -> nn.Module:
+    def fine_tune(
+        self, images: Tensor, labels: Tensor, *, steps: int, lr: float, batch_size: int, micro_batch: int | None = None
+    ) -> nn.Module:
         """A new model trained from the *initial* weights: SGD, momentum 0.9, cosine schedule, no decay."""
+
+    def fine_tune_on_training_data(self, **recipe: Any) -> nn.Module:
+        """`fine_tune` on as many training images as its steps take. They need not fit in memory."""
 
 
 class Source(Outputs):

@@ -1,6 +1,8 @@
 """Projection norm."""
 
-from torch import Tensor
+from typing import Any
+
+from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
 from oodcast.estimators.base import Outputs, Score, Source
@@ -25,18 +27,23 @@ class ProjNorm(Score):
         meta_sets: int | None = None,
         lr: float = 1e-3,
         batch_size: int = 128,
+        micro_batch: int | None = None,
     ) -> None:
-        self.steps, self.meta_sets, self.lr, self.batch_size = steps, meta_sets, lr, batch_size
+        if micro_batch is not None and micro_batch < 4:
+            raise ValueError(f"micro_batch must be at least 4, not {micro_batch}")
+        self.meta_sets = meta_sets
+        self.recipe: dict[str, Any] = {"steps": steps, "lr": lr, "batch_size": batch_size, "micro_batch": micro_batch}
         cuts = [f"{steps} of {PUBLISHED_STEPS} steps"] if steps < PUBLISHED_STEPS else []
         self.reduced = ", ".join(cuts + ([f"{meta_sets} meta-sets"] if meta_sets else []))
 
     def fit(self, source: Source) -> None:
         self.net = source.net
-        self.reference = self._tuned(*self.net.training_data(self.steps * self.batch_size))
+        self.reference = _weights(self.net.fine_tune_on_training_data(**self.recipe))
 
     def score(self, subset: Outputs) -> list[float]:
-        return [(self._tuned(subset.images, subset.logits.argmax(1)) - self.reference).double().norm().item()]
+        tuned = self.net.fine_tune(subset.images, subset.logits.argmax(1), **self.recipe)
+        return [(_weights(tuned) - self.reference).double().norm().item()]
 
-    def _tuned(self, images: Tensor, labels: Tensor) -> Tensor:
-        model = self.net.fine_tune(images, labels, steps=self.steps, lr=self.lr, batch_size=self.batch_size)
-        return parameters_to_vector(p.detach().contiguous() for p in model.parameters())
+
+def _weights(model: nn.Module) -> Tensor:
+    return parameters_to_vector(each.detach().contiguous() for each in model.parameters())

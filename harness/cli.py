@@ -134,6 +134,10 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     for parser in (run, score, pick, analyse):
         parser.add_argument("--only", action="append", default=[], metavar="KEY=VALUE", help="only the matching trials")
 
+    check = command("check", "Check a GPU or a cluster before a first sweep, and time it.", on_run=False)
+    check.add_argument("overrides", nargs="*", metavar="key=value", help="such as cluster=slurm cluster.partition=gpu")
+    check.add_argument("--out", type=_folder, default="runs", metavar="DIR", help="for its sweeps (default: runs)")
+    check.add_argument("--quick", action="store_true", help="time tiny nets only, which says little about speed")
     command("status", "Count trials, and group failures by cause.").add_argument("--json", action="store_true")
     command("cancel", "End this run's jobs. What is done stays.")
     reduce = command("reduce", "Make the tables and the report from whatever is done, of one run or of several.")

@@ -13,6 +13,9 @@ train:
   lr_decay: 1
   weight_decay: 0
 estimators: [hess_grad, hess_grad_unit, ac, doc, entropy_0.1, entropy_0.3, nuclear, cot, cot_gap, fid, projnorm]
+# At 448 pixels, the activations of ProjNorm's whole batch would take 44 GB.
+options:
+  projnorm: {micro_batch: 64}
 ranked: [iwildcam]
 published:
   Table 2:

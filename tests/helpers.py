@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import redirect_stderr, redirect_stdout
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -95,3 +96,8 @@ def digit_arrays(start, stop, noise=0):
     )
     pixels = digits.images[start:stop] * 15 + np.random.default_rng(start).normal(0, noise, (stop - start, 8, 8))
     return pixels.clip(0, 255).astype(np.uint8), names[digits.target[start:stop]]
+
+
+def call_in(module, function, *arguments):
+    """For a worker process, which alone may import that module."""
+    return getattr(import_module(module), function)(*arguments)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from oodcast.harness.api.work import Finished, carry_out, jobs_line
+from oodcast.harness.api.work import Finished, carry_out, cost_lines, jobs_line
 from oodcast.harness.errors import BadInput
 from oodcast.harness.launch import slurm
 from oodcast.harness.launch.costs import projection
@@ -59,11 +59,12 @@ def run_sweep(
     print(
         *outline(plan, left, loader.cache_bytes()),
         *loader.checked,
-        jobs_line(run, plan, cluster, len(left)),
+        jobs_line(run, plan, cluster, left),
         sep="\n",
         flush=True,
     )
     if dry_run:
+        print(*cost_lines(run, plan, cluster, left), sep="\n")
         return None
 
     run.save(plan, cluster)
@@ -73,7 +74,7 @@ def run_sweep(
     del loader
     if pilot:
         run_pilot(run, plan, cluster, take_snapshot(run, code))
-        print(*projection(run, plan, cluster, left), jobs_line(run, plan, cluster, len(left)), sep="\n")
+        print(*projection(run, plan, cluster, left), jobs_line(run, plan, cluster, left), sep="\n")
         print("Nothing else has started. Run again without --pilot for that.")
         return None
     finished = carry_out(run, plan, cluster, chosen, code, "run", wait)

@@ -71,7 +71,7 @@ def score_run(
     code = read_code(replace(work, setups=[]))  # A trained model runs from the copy of its file that trained it.
     names = ", ".join(info.name for info in new)
     print(f"Scoring {names} on {len(left):,} trials, from {'logits' if light else 'weights'}")
-    print(jobs_line(run, work, cluster, len(left)), flush=True)
+    print(jobs_line(run, work, cluster, left), flush=True)
     if dry_run:
         return None
     prepare_estimators(new)

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from oodcast.harness.launch import slurm
-from oodcast.harness.launch.costs import pack_size
+from oodcast.harness.launch.costs import projection
 from oodcast.harness.launch.local import share_machine
 from oodcast.harness.launch.snapshot import take_snapshot
-from oodcast.harness.launch.sweep import claim_what_is_left, start, wait_for_jobs
+from oodcast.harness.launch.sweep import claim_what_is_left, job_counts, start, wait_for_jobs
 from oodcast.harness.spec.plan import Plan, Trial
 from oodcast.harness.spec.settings import ClusterConfig
 from oodcast.harness.status.trials import read_status, status_line
@@ -44,10 +44,19 @@ def carry_out(
     return Finished(run, replace(reduced, status=read_status(run, plan)), page, succeeded)
 
 
-def jobs_line(run: Run, plan: Plan, cluster: ClusterConfig, trials: int) -> str:
+def cost_lines(run: Run, plan: Plan, cluster: ClusterConfig, trials: list[Trial]) -> list[str]:
+    """From the pilot, if there has been one."""
+    from oodcast.harness.launch.arithmetic import Arithmetic  # It loads torch.
+
+    return projection(run, plan, cluster, trials) or Arithmetic(run, plan, cluster).lines(trials)
+
+
+def jobs_line(run: Run, plan: Plan, cluster: ClusterConfig, trials: list[Trial]) -> str:
     if cluster.kind == "slurm":
         asked = ", ".join(f"{key}={value}" for key, value in slurm.resources(cluster).items())
-        return f"Slurm: {slurm.job_count(cluster, trials, pack_size(run, plan, cluster)):,} jobs, each with {asked}"
+        packs, shares = job_counts(run, plan, cluster, trials)
+        spread = f" Before each, one job trains and {shares} share the costly scores." if shares > 1 else ""
+        return f"Slurm: {packs:,} jobs, each with {asked}" + (f".{spread}" if spread else "")
     machine = share_machine(plan, cluster)
     each = f"ranks={cluster.ranks}, threads={machine.threads}, device={'GPU' if machine.gpus else 'CPU'}"
-    return f"This machine: {min(trials, machine.slots)} jobs, each with {each}"
+    return f"This machine: {min(len(trials), machine.slots)} jobs, each with {each}"

@@ -29,7 +29,7 @@ def main(arguments: Namespace) -> int:
     leftovers += [file for file in resumes if file.with_name("train.h5").exists()]
     cached = find("cache/*.pt", rf"cache/(set|shared|decoded)-{HASH}(-[a-z_]+-[1-5])?\.pt")
     groups = {
-        "decoded images and witnesses; the next `oodcast run` makes what it needs again": cached,
+        "decoded images, meta-sets and witnesses; the next `oodcast run` makes what it needs again": cached,
         "leftovers of ended jobs; nothing needs them": leftovers,
     }
     weights = find("trials/*/weights.pt", f"trials/{HASH}/.*")

@@ -53,7 +53,7 @@ def train(config: DictConfig) -> float:
     if len(plan.trials) > 1:
         raise BadInput("data.holdout: name the domain that this trial leaves out")
     (trial,) = plan.trials
-    ranks = join_ranks(JobEnvironment(), home) if "SUBMITIT_EXECUTOR" in os.environ else Ranks(pick_device(0))
+    ranks = join_ranks(JobEnvironment(), home)[0] if "SUBMITIT_EXECUTOR" in os.environ else Ranks(pick_device(0))
     try:
         if ranks.leads and not run.plan_file.exists():
             run.check_usable()

@@ -55,7 +55,9 @@ def pack_size(run: Run, plan: Plan, cluster: ClusterConfig) -> int | None:
 
 
 def projection(run: Run, plan: Plan, cluster: ClusterConfig, trials: list[Trial]) -> list[str]:
-    measured, lines = _measured(run, plan, cluster, trials), []
+    measured, lines = _measured(run, plan, cluster, trials), list[str]()
+    if not measured:
+        return []
     for label in dict.fromkeys(plan.setups[trial.setup].label for trial, *_ in measured):
         own = [(cost, seconds) for trial, cost, seconds in measured if plan.setups[trial.setup].label == label]
         mean, peak = sum(seconds for _, seconds in own) / len(own), max(cost.peak_bytes for cost, _ in own)

@@ -1,5 +1,6 @@
 """What runs inside a job. It imports torch only once it is ready for signals."""
 
+import faulthandler
 import os
 import signal
 import sys
@@ -17,10 +18,11 @@ from submitit import JobEnvironment
 from oodcast.harness.errors import DEVICE_ERROR, UnusableGpu, describe
 from oodcast.harness.launch.snapshot import from_snapshot
 from oodcast.harness.runtime.stop import Interrupted, Stop
-from oodcast.harness.spec.plan import Trial
+from oodcast.harness.spec.plan import WHOLE, Share, Trial
 from oodcast.harness.status.launches import Failure, Launch
 
 if TYPE_CHECKING:
+    from oodcast.harness.launch.pulse import Pulse
     from oodcast.harness.runtime.context import Context
 
 
@@ -33,6 +35,7 @@ class Order:
     trials: list[str]
     threads: int | None = None
     """Local jobs are told. Under Slurm a job has as many as it was given CPUs."""
+    share: Share = WHOLE
 
 
 def run_pack(order: Order) -> None:
@@ -49,6 +52,7 @@ class Job:
             signal.signal(number, self._on_signal)
         by_id = {trial.id: trial for trial in self.launch.plan.trials}
         self.trials = [by_id[name] for name in order.trials]
+        self.pulse: Pulse | None = None
         self.watcher = threading.Thread(target=self._watch, daemon=True)
         self.watcher.start()
 
@@ -56,11 +60,14 @@ class Job:
         given = os.environ.get("SLURM_CPUS_PER_TASK") or self.launch.claim.cluster.cpus_per_gpu
         threads = str(self.order.threads or given or 1)
         os.environ.update(OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads, OPENBLAS_NUM_THREADS=threads)
+        from oodcast.harness.launch.pulse import Pulse
         from oodcast.harness.launch.rendezvous import join_ranks
         from oodcast.harness.runtime.context import Context
 
         run, plan = self.launch.run, from_snapshot(self.launch.plan, self.order.snapshot)
-        ranks = join_ranks(self.environment, self.launch.path)
+        ranks, store = join_ranks(self.environment, self.launch.path)
+        if store:
+            self.pulse = Pulse(store, self.stop)
         print(f"rank {ranks.rank} of {ranks.size} on {ranks.device}, {threads} threads", flush=True)
         fast_gpu = self.launch.claim.cluster.fast_gpu and ranks.device.type == "cuda"
         return Context(run=run, plan=plan, ranks=ranks, stop=self.stop, fast_gpu=fast_gpu)
@@ -75,13 +82,13 @@ class Job:
         from oodcast.harness.launch.waves import Waves
         from oodcast.harness.launch.work import work_on
 
-        failed, waves = False, Waves(context, self.launch, self.trials)
+        failed, waves = False, Waves(context, self.launch, self.trials, self.order.share)
         for trial in self.trials:
             try:
                 model = waves.model_of(trial)
                 if context.ranks.on_rank_zero(partial(self.launch.is_open, trial)):
                     print(f"trial {trial.id} starts", flush=True)
-                    work_on(context, trial, model)
+                    work_on(context, trial, model, self.order.share)
             except (Exception, SystemExit, Interrupted) as error:
                 if isinstance(error, Interrupted) or self.stop.asked:
                     self.stop.asked = True
@@ -112,6 +119,8 @@ class Job:
             time.sleep(0.1)
             if not self.launch.on_slurm and self.launch.claim.owner.process() is None:
                 os._exit(1)
+            if self.pulse and self.pulse.quiet_seconds > self.launch.claim.cluster.hang_s:
+                self._leave_as_hung()
         cluster = self.launch.claim.cluster
         self.stop.unsaved_work.acquire(timeout=max(5, cluster.signal_delay / 2))
         with suppress(OSError):
@@ -128,6 +137,13 @@ class Job:
             for trial in [trial for trial in self.trials if self.launch.is_open(trial)][:1]:
                 self._fail(trial, "the time limit came before any work could be saved: raise cluster.timeout_min")
         self._leave(0, requeue=any(map(self.launch.is_open, self.trials)))
+
+    def _leave_as_hung(self) -> NoReturn:
+        faulthandler.dump_traceback()
+        seconds = self.launch.claim.cluster.hang_s
+        for trial in [trial for trial in self.trials if self.launch.is_open(trial)][:1]:
+            self._fail(trial, f"a rank hung: none has moved for {seconds} s (cluster.hang_s). Its log shows where")
+        self._leave(1, requeue=any(map(self.launch.is_open, self.trials)))
 
     def _leave(self, status: int, *, requeue: bool) -> NoReturn:
         """End at once, with no wait for threads, other ranks or a result that nobody reads."""

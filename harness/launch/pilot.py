@@ -26,7 +26,8 @@ def run_pilot(run: Run, plan: Plan, cluster: ClusterConfig, snapshot: Path) -> N
         for name in ("trials", "launches"):
             shutil.rmtree(pilot.path / name, ignore_errors=True)
     # Each job first runs a twin of its trial, which pays for the imports and the data.
-    jobs = replace(cluster, pack_size=2, array_parallelism=len(short.trials) // 2 if cluster.kind == "slurm" else 1)
+    at_once = len(short.trials) // 2 if cluster.kind == "slurm" else 1
+    jobs = replace(cluster, pack_size=2, scoring_jobs=1, array_parallelism=at_once)
     pilot.save(short, jobs)
     shutil.copytree(run.path / "labels", pilot.path / "labels", dirs_exist_ok=True)
     launch, trials = claim_what_is_left(pilot, short, jobs, short.trials)

@@ -16,15 +16,15 @@ from oodcast.harness.store.files import read_json, write_json
 
 MEETING = timedelta(minutes=10)
 PATIENCE = timedelta(hours=12)
-"""Ranks score their shares of the meta-sets without a word between them, which can take hours."""
+"""Ranks score their shares of the meta-sets without a word between them, which can take hours. `Pulse` finds a hang."""
 
 
-def join_ranks(job: JobEnvironment, folder: Path) -> Ranks:
+def join_ranks(job: JobEnvironment, folder: Path) -> tuple[Ranks, TCPStore | None]:
     """Rank 0 listens on a port that the kernel picks, so none can be taken, and names it in a file."""
     require_given_gpu()
     ranks = Ranks(pick_device(job.local_rank), job.global_rank, job.num_tasks)
     if ranks.size == 1:
-        return ranks
+        return ranks, None
     note = folder / f"address-{job.job_id}-{os.environ.get('SLURM_RESTART_COUNT', '0')}.json"
     one_node = job.num_nodes == 1
     if one_node and "lo" in dict(socket.if_nameindex()).values():
@@ -43,4 +43,4 @@ def join_ranks(job: JobEnvironment, folder: Path) -> Ranks:
         store = TCPStore(host, port, ranks.size, False, MEETING)
     backend = "nccl" if ranks.device.type == "cuda" else "gloo"
     dist.init_process_group(backend, store=store, rank=ranks.rank, world_size=ranks.size, timeout=PATIENCE)
-    return ranks
+    return ranks, store

@@ -1,4 +1,4 @@
-"""Jobs under Slurm: one array of packs, and the reducer after it."""
+"""Jobs under Slurm: an array of packs, any that come before it to spread the scoring, and the reducer."""
 
 import logging
 import math
@@ -16,7 +16,7 @@ from oodcast.harness.errors import BadInput, WorkFailed
 from oodcast.harness.launch.job import Order, run_pack
 from oodcast.harness.launch.packs import split_into_packs
 from oodcast.harness.launch.snapshot import job_environment
-from oodcast.harness.spec.plan import Trial
+from oodcast.harness.spec.plan import WHOLE, Share, Trial
 from oodcast.harness.spec.settings import ClusterConfig
 from oodcast.harness.status.launches import Launch
 from oodcast.harness.status.queue import slurm_command
@@ -75,66 +75,73 @@ def check_slurm(run: Run) -> None:
         raise BadInput("--out: under Slurm, the path may not hold %, a colon, a backslash or a line break")
 
 
-def submit(launch: Launch, trials: list[Trial], snapshot: Path, count: int) -> list[str]:
-    """Queue the array and the reducer, and return notes for the user.
+def submit(launch: Launch, trials: list[Trial], snapshot: Path, count: int, shares: int) -> list[str]:
+    """Queue the arrays and the reducer, and return notes for the user.
 
     Limits on queued jobs can sit on the user, the account or the QOS, and only sbatch knows them all. So a
-    refused array is tried again with fewer and longer packs.
+    refused array is tried again with fewer shares, and then with fewer and longer packs.
     """
     cluster, notes = launch.claim.cluster, []
-    executor = executor_for(launch, snapshot, resources(cluster))
     while True:
-        packs = split_into_packs(launch.plan, trials, count)
         try:
-            jobs = executor.map_array(run_pack, [Order(launch.path, snapshot, [t.id for t in pack]) for pack in packs])
+            jobs = _submit_stages(launch, split_into_packs(launch.plan, trials, count), snapshot, shares)
             break
         except FailedJobError as error:
             shutil.rmtree(launch.logs, ignore_errors=True)
             launch.logs.mkdir()
             if not TOO_MANY.search(str(error)):
-                raise BadInput(f"cluster: {_complaint(error)}") from error
+                raise BadInput(f"cluster: {complaint(error)}") from error
+            if shares > 1:
+                shares //= 2
+                notes = [f"The site's limit on queued jobs leaves {shares} for the costly scores of each pack."]
+                continue
             if count == 1:
-                raise WorkFailed(f"Slurm takes no more of your jobs now: {_complaint(error)}") from error
+                raise WorkFailed(f"Slurm takes no more of your jobs now: {complaint(error)}") from error
             count = max(1, count * 2 // 3)
             notes = [f"The site's limit on queued jobs made the packs longer: there are {count}."]
-    launch.save_packs({job.job_id: pack for job, pack in zip(jobs, packs, strict=True)})
+    launch.save_packs(jobs)
     placement = {name: getattr(cluster, name) for name in PLACEMENT if getattr(cluster, name)}
-    after = f"afterany:{jobs[0].job_id.partition('_')[0]}"
+    asked = placement | {"time": min(60, cluster.timeout_min)} | _after(jobs)
+    extra = cluster.additional_parameters
+    plain = {key: value for key, value in extra.items() if not re.search("gpu|gres|task|nodes|dependency", key)}
     try:
-        executor_for(
-            launch,
-            snapshot,
-            placement | {"time": min(60, cluster.timeout_min), "dependency": after},
-            reducer=True,
-        ).submit(reduce_job, launch.run)
+        _executor_of(launch, snapshot, asked, plain).submit(reduce_job, launch.run)
     except FailedJobError as error:
-        notes.append(
-            f"Slurm refused the reducer's job ({_complaint(error)}). Use `oodcast reduce` when the sweep ends."
-        )
+        notes.append(f"Slurm refused the reducer's job ({complaint(error)}). Use `oodcast reduce` when the sweep ends.")
     return notes
 
 
-def executor_for(
-    launch: Launch, snapshot: Path, asked: dict[str, Any], *, reducer: bool = False
-) -> submitit.SlurmExecutor:
-    cluster = launch.claim.cluster
-    logging.getLogger("submitit").setLevel(logging.ERROR)
+def _submit_stages(launch: Launch, packs: list[list[Trial]], snapshot: Path, shares: int) -> dict[str, list[Trial]]:
+    """Each job's pack, by its id. The last stage does whatever the others have left, so none of them must succeed."""
+    cluster, jobs = launch.claim.cluster, dict[str, list[Trial]]()
+    earlier = [[Share(shares)], [Share(shares, index) for index in range(shares)]] if shares > 1 else []
+    for stage in (*earlier, [WHOLE]):
+        work = [(pack, share) for pack in packs for share in stage]
+        orders = [Order(launch.path, snapshot, [trial.id for trial in pack], share=share) for pack, share in work]
+        # A dependency of the user's own holds for the first stage, and so for all.
+        extra = {key: value for key, value in cluster.additional_parameters.items() if key != "dependency" or not jobs}
+        try:
+            array = _executor_of(launch, snapshot, resources(cluster) | _after(jobs), extra).map_array(run_pack, orders)
+        except FailedJobError:
+            if jobs:
+                slurm_command("scancel", *jobs)
+            raise
+        jobs |= {job.job_id: pack for job, (pack, _) in zip(array, work, strict=True)}
+    return jobs
+
+
+def _after(jobs: dict[str, list[Trial]]) -> dict[str, str]:
+    """sbatch's option to wait for the last of the arrays."""
+    return {"dependency": f"afterany:{list(jobs)[-1].partition('_')[0]}"} if jobs else {}
+
+
+def _executor_of(launch: Launch, snapshot: Path, asked: dict[str, Any], extra: dict[str, Any]) -> submitit.Executor:
     # Set after the user's lines, which may load modules that change PYTHONPATH.
     exports = [f"export {key}={shlex.quote(value)}" for key, value in job_environment(snapshot, "").items()]
     exports[0] += "${PYTHONPATH:+:$PYTHONPATH}"
-    if asked.get("cpus_per_task"):  # Since Slurm 22.05, srun does not take this over from sbatch.
-        exports.append(f"export SRUN_CPUS_PER_TASK={asked['cpus_per_task']}")
-    extra = cluster.additional_parameters
-    if reducer:
-        extra = {key: value for key, value in extra.items() if not re.search("gpu|gres|task|nodes|dependency", key)}
-    executor = submitit.SlurmExecutor(launch.logs, python=cluster.python)
+    executor = executor_for(launch.claim.cluster, launch.logs, asked, exports)
     executor.update_parameters(
-        **asked,
         job_name=launch.claim.job_name,
-        array_parallelism=cluster.array_parallelism,
-        signal_delay_s=cluster.signal_delay,
-        stderr_to_stdout=True,
-        setup=[*(cluster.setup or []), *exports],
         teardown=[
             "status=$?",
             f"note={shlex.quote(str(launch.path))}/requeue-$SLURM_JOB_ID",
@@ -146,8 +153,25 @@ def executor_for(
             '    scontrol requeue "$job"; fi; fi',
             "exit $status",
         ],
-        srun_args=["--kill-on-bad-exit=1", *(cluster.srun_args or [])],
         additional_parameters={"requeue": True} | extra,
+    )
+    return executor
+
+
+def executor_for(cluster: ClusterConfig, logs: Path, asked: dict[str, Any], exports: list[str]) -> submitit.Executor:
+    logging.getLogger("submitit").setLevel(logging.ERROR)
+    if asked.get("cpus_per_task"):  # Since Slurm 22.05, srun does not take this over from sbatch.
+        exports = [*exports, f"export SRUN_CPUS_PER_TASK={asked['cpus_per_task']}"]
+    executor = submitit.SlurmExecutor(logs, python=cluster.python)
+    executor.update_parameters(
+        **asked,
+        job_name=cluster.name,
+        array_parallelism=cluster.array_parallelism,
+        signal_delay_s=cluster.signal_delay,
+        stderr_to_stdout=True,
+        setup=[*(cluster.setup or []), *exports],
+        srun_args=["--kill-on-bad-exit=1", *(cluster.srun_args or [])],
+        additional_parameters=cluster.additional_parameters,
     )
     return executor
 
@@ -169,5 +193,5 @@ def _cpus_per_gpu(partition: str | None) -> list[int]:
     return shares
 
 
-def _complaint(error: Exception) -> str:
+def complaint(error: Exception) -> str:
     return "; ".join(line.removeprefix("sbatch: error: ") for line in str(error).strip().splitlines())

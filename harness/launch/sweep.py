@@ -34,14 +34,20 @@ def claim_what_is_left(
             return launch, left
 
 
+def job_counts(run: Run, plan: Plan, cluster: ClusterConfig, trials: list[Trial]) -> tuple[int, int]:
+    """Under Slurm: the number of packs, and of the jobs that share each one's costly scores."""
+    from oodcast.harness.launch.arithmetic import Arithmetic  # It loads torch.
+
+    packs = slurm.job_count(cluster, len(trials), pack_size(run, plan, cluster))
+    return packs, Arithmetic(run, plan, cluster).scoring_jobs(trials, packs)
+
+
 def start(launch: Launch, trials: list[Trial], snapshot: Path) -> None:
     """Queue the jobs under Slurm, or run them here to their end."""
     run, plan, cluster = launch.run, launch.plan, launch.claim.cluster
     try:
         if cluster.kind == "slurm":
-            notes = slurm.submit(
-                launch, trials, snapshot, slurm.job_count(cluster, len(trials), pack_size(run, plan, cluster))
-            )
+            notes = slurm.submit(launch, trials, snapshot, *job_counts(run, plan, cluster, trials))
             print(
                 f"Submitted {len(trials):,} trials in {len(launch.packs()):,} jobs.",
                 *notes,

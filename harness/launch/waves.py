@@ -4,7 +4,7 @@ from torch import Tensor
 
 from oodcast.harness.launch.packs import first_wave
 from oodcast.harness.runtime.context import Context
-from oodcast.harness.spec.plan import Trial
+from oodcast.harness.spec.plan import Share, Trial
 from oodcast.harness.status.launches import Launch
 from oodcast.harness.store.files import read_json, write_json
 from oodcast.harness.train.wave import train_wave
@@ -14,14 +14,14 @@ from oodcast.models import Classifier
 class Waves:
     """A file names the wave under way. If the process dies in it, the next one trains those trials one by one."""
 
-    def __init__(self, context: Context, launch: Launch, pack: list[Trial]) -> None:
+    def __init__(self, context: Context, launch: Launch, pack: list[Trial], share: Share) -> None:
         self.context, self.launch, self.file = context, launch, launch.wave_file(pack)
         self.models: dict[str, Classifier] = {}
         """Of the last wave. Those of an earlier one are read from their files."""
         self.under_way = False
         self.waiting: dict[str, Trial] = {}
         """The trials that may yet join a wave."""
-        if context.fast_gpu and context.ranks.size == 1 and not launch.is_marked("alone"):
+        if context.fast_gpu and context.ranks.size == 1 and share.index is None and not launch.is_marked("alone"):
             suspects = read_json(self.file, set[str]) if self.file.exists() else set()
             self.file.unlink(missing_ok=True)
             self.waiting = {trial.id: trial for trial in pack if trial.id not in suspects}

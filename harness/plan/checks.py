@@ -16,10 +16,11 @@ def check_cluster(plan: Plan, cluster: ClusterConfig) -> None:
     if not cluster.use_srun:
         raise BadInput("cluster.use_srun must be true: srun starts the ranks, and passes on the signal to checkpoint")
     for trial in plan.trials if cluster.ranks > 1 else []:
-        if min(plan.recipe(trial).batch_size, plan.suite(trial).train.images) < cluster.ranks:
-            raise BadInput(
-                f"train.batch_size is the global batch, and must give each of the {cluster.ranks} ranks an image"
-            )
+        recipe = plan.recipe(trial)
+        batch = min(recipe.batch_size, plan.suite(trial).train.images)
+        if batch // recipe.passes(batch) < cluster.ranks:
+            key = "train.micro_batch is of" if recipe.passes(batch) > 1 else "train.batch_size is"
+            raise BadInput(f"{key} the global batch, and must give each of the {cluster.ranks} ranks an image")
 
 
 def check_options(config: SweepConfig, estimators: list[EstimatorInfo]) -> None:

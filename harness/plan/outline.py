@@ -47,7 +47,7 @@ def outline(plan: Plan, left: list[Trial], cache_bytes: int) -> list[str]:
             f"Classes: {', '.join(classes[:12])}" + (f" and {len(classes) - 12:,} more" if len(classes) > 12 else "")
         )
     size, files = disk_needed(plan, left)
-    return [
-        *lines,
-        f"Disk: about {decimal(size)} in {files:,} files, and {decimal(cache_bytes)} of decoded images",
-    ]
+    lines.append(f"Disk: about {decimal(size)} in {files:,} files, and {decimal(cache_bytes)} of decoded images")
+    if meta := sum(plan.meta_images_bytes(suite, subset) for suite in plan.suites for subset in suite.class_subsets):
+        lines.append(f"Without a GPU, the cache also keeps {decimal(meta)} of meta-sets (store.meta_images_gb)")
+    return lines

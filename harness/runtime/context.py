@@ -15,6 +15,7 @@ from oodcast.harness.code import is_user_code
 from oodcast.harness.runtime import nets
 from oodcast.harness.runtime.ranks import Ranks
 from oodcast.harness.runtime.stop import Stop
+from oodcast.harness.spec.model import ModelSpec
 from oodcast.harness.spec.plan import Plan, SetInfo, Trial
 from oodcast.harness.store.cache import Cache
 from oodcast.harness.store.labels import load_labels
@@ -30,6 +31,14 @@ def peak_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.max_memory_reserved(device)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def initial_spec(run: Run, plan: Plan, trial: Trial) -> ModelSpec:
+    """Once the trial is trained, a user's net comes from the run's copy of its file."""
+    spec, folder = plan.initial_model(trial), run.trial(trial)
+    if is_user_code(spec.model.name) and folder.training.exists():
+        return replace(spec, model=replace(spec.model, name=nets.code_as_trained(folder)))
+    return spec
 
 
 @dataclass
@@ -80,10 +89,7 @@ class Context:
         return Sets(self.read_images or self.cache.images, read_labels, self.ranks.device)
 
     def initial_model(self, trial: Trial) -> Classifier:
-        spec, folder = self.plan.initial_model(trial), self.run.trial(trial)
-        if is_user_code(spec.model.name) and folder.training.exists():
-            spec = replace(spec, model=replace(spec.model, name=nets.code_as_trained(folder)))
-        return nets.load(spec, self.ranks.device, trial.seed)
+        return nets.load(initial_spec(self.run, self.plan, trial), self.ranks.device, trial.seed)
 
     def trained_model(self, trial: Trial) -> Classifier:
         return nets.load(nets.trained_spec(self.run.trial(trial)), self.ranks.device)

@@ -48,6 +48,10 @@ class Ranks:
         answer: Result = self.gather(action() if self.leads else None)[0]  # type: ignore[assignment]
         return answer
 
+    def rounds(self, pieces: range) -> list[range]:
+        """Groups of the pieces that give each rank one."""
+        return [pieces[first : first + self.size] for first in range(0, len(pieces), self.size)]
+
     def map[Item, Result](self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Each item is worked by exactly one rank, with no padding. All ranks get all results, in order."""
         shares = self.gather([function(item) for item in items[self.rank :: self.size]])

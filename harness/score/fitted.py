@@ -1,14 +1,13 @@
 """One estimator on one model: fitted on the source, regressed on meta-sets, and read on targets."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from oodcast.estimators import Estimator, Outputs, Score, Source
-from oodcast.estimators.regression import Array, Regression, subset_slices
+from oodcast.estimators.regression import Array, Regression
 from oodcast.harness.errors import describe, out_of_range
 from oodcast.harness.runtime.ranks import Ranks
 from oodcast.harness.score.methods import Outcome, attempt
@@ -62,25 +61,15 @@ class FittedEstimator:
             return Prediction(Outcome([], outcome.seconds, error))
         return Prediction(outcome._replace(values=[min(1.0, max(0.0, value)) for value in outcome.values]))
 
-    def regress(self, target: Outputs, size: int, known: Calibration, ranks: Ranks) -> Prediction:
-        """The estimate of a score, from its calibration on subsets of `size`."""
-        if known.failure:
-            return Prediction(known.failure._replace(seconds=0.0))
-        outcomes = ranks.map(lambda rows: self.call(target, rows, "on the target"), subset_slices(len(target), size))
-        seconds = sum(outcome.seconds for outcome in outcomes)
-        if failure := first_failure(outcomes):
-            return Prediction(failure._replace(seconds=seconds))
-        try:
-            arrays = {"meta": np.array(known.scores), "meta_accuracy": np.array(known.accuracies)}
-            arrays["target"] = np.array([outcome.values for outcome in outcomes])
-            line = Regression.fit(arrays["meta"], arrays["meta_accuracy"])
-            accuracy = line.predict(arrays["target"])
-        except ValueError as error:
-            return Prediction(Outcome([], seconds, f"{describe(error)} (in the regression)"))
-        return Prediction(
-            Outcome([accuracy], seconds, ""), line.r2, arrays | {"weights": line.weights}, line.held_out_error
-        )
 
-
-def first_failure(outcomes: Iterable[Outcome]) -> Outcome | None:
-    return next((outcome for outcome in outcomes if outcome.error), None)
+def regress(subsets: list[list[float]], seconds: float, known: Calibration) -> Prediction:
+    """The estimate of a score, from its values on the target's subsets and its calibration on subsets of their size."""
+    try:
+        arrays = {"meta": np.array(known.scores), "meta_accuracy": np.array(known.accuracies)}
+        arrays["target"] = np.array(subsets)
+        line = Regression.fit(arrays["meta"], arrays["meta_accuracy"])
+        accuracy = line.predict(arrays["target"])
+    except ValueError as error:
+        return Prediction(Outcome([], seconds, f"{describe(error)} (in the regression)"))
+    outcome = Outcome([accuracy], seconds, "")
+    return Prediction(outcome, line.r2, arrays | {"weights": line.weights}, line.held_out_error)

@@ -1,14 +1,17 @@
 """Calibrating scores on the meta-sets. Each meta-set is run once, for all the scores."""
 
+import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from oodcast.datasets import Images
 from oodcast.datasets.meta import MetaSets
 from oodcast.estimators import Outputs
 from oodcast.estimators.progress import tracked
@@ -16,9 +19,12 @@ from oodcast.harness.score.fitted import Calibration, FittedEstimator
 from oodcast.harness.score.methods import Outcome
 from oodcast.harness.score.model import Known, ModelUnderTest
 from oodcast.harness.score.progress import SCRATCH, Progress, features_to_keep
-from oodcast.harness.spec.plan import ClassSubset
+from oodcast.harness.spec.plan import ClassSubset, Share
 from oodcast.harness.spec.settings import MetaConfig
 from oodcast.harness.store.journal import Entry
+
+MOST_DECODED_BYTES = 2**32
+"""A streamed validation set up to this size is decoded once for all the meta-sets."""
 
 
 @dataclass
@@ -63,13 +69,14 @@ def run_meta_sets(
     features: bool,
     keep_logits: bool,
     keep_features: bool,
+    keep_images: bool,
+    share: Share,
 ) -> None:
     """The ranks take a meta-set each, and the results of every such round are saved."""
     validation = source.validation
     assert validation is not None
     sets = MetaSets(kind=meta.kind, count=validation.images, size=source.meta_size(meta), seed=meta.seed)
-    photos = cache(lambda: model.sets.images(source.photos) if source.photos else None)
-    base = cache(lambda: model.sets.images(validation)[:])
+    images = _images(model, source, sets, on_disk=keep_images and model.device.type == "cpu")
     kept = _Kept(progress, source.meta_fingerprint, features, keep_logits, keep_features)
 
     def visit(index: int) -> tuple[dict[str, NDArray[Any]], dict[int, Outcome]]:
@@ -81,13 +88,8 @@ def run_meta_sets(
         if not left:
             return {}, {}
 
-        def images() -> torch.Tensor:
-            return model.cache.meta_set(
-                f"{source.meta_fingerprint}-{index}", lambda: sets.images(index, base(), photos())
-            )
-
         began, known = time.monotonic(), kept.known(index)
-        outputs = model.outputs_on(images, known, features, model.ranks.alone())
+        outputs = model.outputs_on(partial(images, index), known, features, model.ranks.alone())
         progress.meta_forward_seconds += time.monotonic() - began
         correct = (outputs.logits.argmax(1) == model.sets.labels(validation)[sets.rows(index)]).double()
         arrays = kept.parts(index, outputs)
@@ -101,14 +103,36 @@ def run_meta_sets(
                 arrays[each.name(index)] = np.array([outcome.seconds, accuracy, *outcome.values])
         return arrays, failures
 
-    indices = range(max(each.count for each in wanted))
-    for first in tracked(indices[:: model.ranks.size], "Scoring meta-sets" if "net" in model.supplies else ""):
-        for arrays, failures in model.ranks.map(visit, indices[first : first + model.ranks.size]):
+    rounds = model.ranks.rounds(share.of(range(max(each.count for each in wanted))))
+    for indices in tracked(rounds, "Scoring meta-sets" if "net" in model.supplies else ""):
+        for arrays, failures in model.ranks.map(visit, indices):
             if arrays:
                 progress.add(Entry(arrays=arrays))
             for place, failure in failures.items():
                 wanted[place].failure = wanted[place].failure or failure
     kept.join(meta.sets)
+
+
+def _images(model: ModelUnderTest, source: ClassSubset, sets: MetaSets, *, on_disk: bool) -> Callable[[int], Tensor]:
+    """A GPU makes a meta-set in less time than it would take to read it."""
+
+    @cache
+    def validation() -> Images:
+        assert source.validation is not None
+        found = model.sets.images(source.validation)
+        return found[:] if math.prod(found.shape) <= MOST_DECODED_BYTES else found
+
+    def images(index: int) -> Tensor:
+        def make() -> Tensor:
+            photos = model.sets.images(source.photos) if source.photos else None
+            return sets.images(index, validation(), photos, model.device)
+
+        key = f"{source.meta_fingerprint}-{index}"
+        if on_disk:
+            return model.shared(f"meta-set {key}", lambda: {"images": make()})["images"]
+        return model.cache.meta_set(key, make)
+
+    return images
 
 
 class _Kept:

@@ -15,7 +15,7 @@ from oodcast.estimators import Outputs
 from oodcast.estimators.base import NEEDS
 from oodcast.harness.code import digest
 from oodcast.harness.errors import Unavailable
-from oodcast.harness.runtime.context import Sets
+from oodcast.harness.runtime.context import DEVICE_BYTES, Sets
 from oodcast.harness.runtime.devices import upload
 from oodcast.harness.runtime.forward import forward
 from oodcast.harness.runtime.ranks import Ranks
@@ -104,10 +104,13 @@ class ModelUnderTest:
         return self.trained().private_copy().eval()
 
     def training_data(self, count: int) -> tuple[Tensor, Tensor]:
+        images, labels = self._labelled(count)
+        return images[:].cpu(), labels
+
+    def _labelled(self, count: int) -> tuple[Images, Tensor]:
         if not self.has_training_data:
             raise ValueError(f"it needs {NEEDS['training_data']}, as labelled images")
-        images, labels = self._training(count)
-        return images[:].cpu(), labels
+        return self._training(count)
 
     def training_outputs(self, count: int) -> Outputs:
         if self.train and self.train.fingerprint in self.given:
@@ -134,20 +137,28 @@ class ModelUnderTest:
         rows = torch.isin(labels, classes).nonzero()[:count, 0]
         return rows_of(images, rows), torch.searchsorted(classes, labels[rows])
 
-    def fine_tune(self, images: Tensor, labels: Tensor, *, steps: int, lr: float, batch_size: int) -> nn.Module:
+    def fine_tune_on_training_data(self, **recipe: Any) -> nn.Module:
+        return self.fine_tune(*self._labelled(recipe["steps"] * recipe["batch_size"]), **recipe)
+
+    def fine_tune(
+        self, images: Images, labels: Tensor, *, steps: int, lr: float, batch_size: int, micro_batch: int | None = None
+    ) -> nn.Module:
         if self.load_initial is None:
             raise ValueError(f"it needs {NEEDS['initial_weights']}")
         recipe = TrainConfig(
             steps=steps,
             lr=lr,
             batch_size=batch_size,
+            micro_batch=micro_batch,
             momentum=0.9,
             weight_decay=0,
             freeze_backbone=self.frozen_backbone,
         )
         labels = torch.tensor(self.mask)[labels] if self.mask else labels
         model, ranks = self.load_initial().private_copy(), self.ranks.alone()
-        trainer = Trainer(model, upload(images, ranks.device), labels, recipe, self.seed, ranks, fast_gpu=self.fast_gpu)
+        if isinstance(images, Tensor) and images.nbytes <= DEVICE_BYTES:
+            images = upload(images, ranks.device)
+        trainer = Trainer(model, images, labels, recipe, self.seed, ranks, fast_gpu=self.fast_gpu)
         with torch.enable_grad():
             while not trainer.finished:
                 trainer.advance()

@@ -4,18 +4,20 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 
 from oodcast.estimators import Outputs, Source
 from oodcast.estimators.registry import AnyEstimator
+from oodcast.estimators.regression import subset_slices
 from oodcast.harness.score.balance import BalanceShift
-from oodcast.harness.score.fitted import Calibration, FittedEstimator
+from oodcast.harness.score.fitted import Calibration, FittedEstimator, Prediction, regress
 from oodcast.harness.score.meta import Wanted, earlier_calibration, run_meta_sets
-from oodcast.harness.score.methods import build_method
+from oodcast.harness.score.methods import Outcome, build_method
 from oodcast.harness.score.model import Known, ModelUnderTest
-from oodcast.harness.score.progress import Progress, features_to_keep
+from oodcast.harness.score.progress import SCRATCH, Progress, features_to_keep
 from oodcast.harness.spec.ids import estimate_key, fit_key
-from oodcast.harness.spec.plan import ClassSubset, EstimatorInfo, SetInfo
+from oodcast.harness.spec.plan import WHOLE, ClassSubset, EstimatorInfo, SetInfo, Share
 from oodcast.harness.spec.settings import MetaConfig
 from oodcast.harness.store.cache import Cache
 from oodcast.harness.store.journal import Entry
@@ -31,6 +33,8 @@ class ScoreRequest:
     seed: int = 0
     keep_meta_logits: bool = False
     keep_features: bool = False
+    keep_meta_images: bool = False
+    share: Share = WHOLE
     build: Callable[[EstimatorInfo], AnyEstimator] = lambda info: build_method(info.reference, info.options)
 
 
@@ -54,7 +58,8 @@ class _Scoring:
 
     def run(self) -> None:
         request, validation = self.request, self.request.source.validation
-        left = [info for info in request.estimators if self._targets_left(info) and self._can_serve(info)]
+        own = filter(request.share.takes, request.estimators)
+        left = [info for info in own if self._targets_left(info) and self._can_serve(info)]
         if validation and (outputs := self._outputs(validation, left)):
             labels = self.model.sets.labels(validation)
             source = Source(outputs.logits, labels, lambda: outputs.features, lambda: outputs.images, self.model)
@@ -65,7 +70,10 @@ class _Scoring:
             if (on_target := self._outputs(target, lacking)) and lacking:
                 shift = BalanceShift(source.logits, on_target.logits)
                 for info in lacking:
-                    self._estimate(info, target, on_target, shift)
+                    if request.share.index is None:
+                        self._estimate(info, target, on_target, shift)
+                    else:
+                        self._score_subsets(info, target, on_target)
 
     def _lacks(self, info: EstimatorInfo, target: SetInfo) -> bool:
         wanted = info.runnable and info.covers(target) and self.request.source.validation is not None
@@ -120,16 +128,57 @@ class _Scoring:
                     wanted[info.name, size] = Wanted(estimator, fit, size, count)
         if wanted:
             features = _need_features([info for info in scores if info.name in dict(wanted.keys())])
-            keep = {"keep_logits": self.request.keep_meta_logits, "keep_features": self.request.keep_features}
-            run_meta_sets(self.model, source, meta, [*wanted.values()], self.progress, features=features, **keep)
-            self.calibrations |= {key: each.calibration(self.progress) for key, each in wanted.items()}
+            run_meta_sets(
+                self.model,
+                source,
+                meta,
+                [*wanted.values()],
+                self.progress,
+                features=features,
+                keep_logits=self.request.keep_meta_logits,
+                keep_features=self.request.keep_features,
+                keep_images=self.request.keep_meta_images,
+                share=self.request.share,
+            )
+            if self.request.share.index is None:
+                self.calibrations |= {key: each.calibration(self.progress) for key, each in wanted.items()}
+
+    def _score_subsets(self, info: EstimatorInfo, target: SetInfo, outputs: Outputs) -> list[Outcome]:
+        """This job's share of the target's subsets, up to the first failure. A costly score is saved as it goes."""
+        source, ranks, estimator = self.request.source, self.model.ranks, self.fitted[info.name]
+        subsets = subset_slices(len(outputs), source.meta_size(self.request.meta, target))
+        prefix, outcomes = f"{SCRATCH}{estimate_key(info, source, target)}/", list[Outcome]()
+
+        def visit(index: int) -> Outcome:
+            if (saved := self.progress.arrays.get(f"{prefix}{index}")) is not None:
+                return Outcome(saved[1:].tolist(), float(saved[0]), "")
+            return estimator.call(outputs, subsets[index], "on the target")
+
+        dealt = self.request.targets.index(target) * len(subsets)
+        for indices in ranks.rounds(self.request.share.of(range(len(subsets)), dealt)):
+            for index, outcome in zip(indices, ranks.map(visit, indices), strict=True):
+                outcomes.append(outcome)
+                if outcome.error:
+                    return outcomes
+                if info.costly and not self.progress.has(name := f"{prefix}{index}"):
+                    self.progress.add(Entry(arrays={name: np.array([outcome.seconds, *outcome.values])}))
+        return outcomes
+
+    def _regress(self, info: EstimatorInfo, target: SetInfo, outputs: Outputs, known: Calibration) -> Prediction:
+        if known.failure:
+            return Prediction(known.failure._replace(seconds=0.0))
+        outcomes = self._score_subsets(info, target, outputs)
+        seconds = sum(outcome.seconds for outcome in outcomes)
+        if outcomes[-1].error:
+            return Prediction(outcomes[-1]._replace(seconds=seconds))
+        return regress([outcome.values for outcome in outcomes], seconds, known)
 
     def _estimate(self, info: EstimatorInfo, target: SetInfo, outputs: Outputs, shift: BalanceShift) -> None:
         source, estimator = self.request.source, self.fitted[info.name]
         if info.regressed:
             size = source.meta_size(self.request.meta, target)
             calibration = self.calibrations[info.name, size]
-            outcome, r2, arrays, meta_error = estimator.regress(outputs, size, calibration, self.model.ranks)
+            outcome, r2, arrays, meta_error = self._regress(info, target, outputs, calibration)
         else:
             size, calibration = target.images, Calibration()
             outcome, r2, arrays, meta_error = estimator.predict(outputs, self.model.ranks)

@@ -14,7 +14,7 @@ from oodcast.harness.runtime.nets import NO_WEIGHTS
 from oodcast.harness.score.model import ModelUnderTest
 from oodcast.harness.score.progress import SCRATCH, Progress
 from oodcast.harness.score.scoring import ScoreRequest, score_model
-from oodcast.harness.spec.plan import Trial
+from oodcast.harness.spec.plan import Share, Trial
 from oodcast.harness.store import hdf5, journal
 from oodcast.harness.store.files import to_json
 from oodcast.harness.store.records import Estimate, Evaluation, Interval, read_summary
@@ -38,9 +38,11 @@ def trial_model(context: Context, trial: Trial, trained: Classifier | None = Non
     )
 
 
-def score_trial(context: Context, trial: Trial, trained: Classifier | None) -> None:
+def score_trial(context: Context, trial: Trial, trained: Classifier | None, share: Share) -> None:
+    """The work of a share stays in its journal, for the job that has the whole trial."""
     plan, ranks, suite = context.plan, context.ranks, context.plan.suite(trial)
-    started, model, progress = time.monotonic(), trial_model(context, trial, trained), _resumed(context, trial)
+    started, model = time.monotonic(), trial_model(context, trial, trained)
+    progress = _resumed(context, trial, share)
     status = ranks.on_rank_zero(lambda: read_summary(context.run.trial(trial).training).status)
     for index, subset in enumerate(suite.class_subsets if status == "done" else []):
         request = ScoreRequest(
@@ -51,8 +53,12 @@ def score_trial(context: Context, trial: Trial, trained: Classifier | None) -> N
             seed=trial.seed,
             keep_meta_logits=plan.meta_logits_bytes(suite, subset) > 0,
             keep_features=plan.config.store.features,
+            keep_meta_images=plan.meta_images_bytes(suite, subset) > 0,
+            share=share,
         )
         score_model(model, request, context.cache, progress)
+    if not share.is_whole:
+        return
     undone = [info.name for info in plan.estimators if info.name in progress.postponed and not info.added]
     # The trial is done once it has a file named after the request, so unfinished work gets another name.
     name = digest(list(progress.arrays), list(progress.estimates)) if undone else plan.request(trial)
@@ -64,14 +70,15 @@ def score_trial(context: Context, trial: Trial, trained: Classifier | None) -> N
         raise Unavailable(f"{undone[0]} is to be tried again, after {progress.postponed[undone[0]]}")
 
 
-def _resumed(context: Context, trial: Trial) -> Progress:
+def _resumed(context: Context, trial: Trial, share: Share) -> Progress:
     folder, ranks = context.run.trial(trial), context.ranks
-    progress = Progress(ranks, ranks.on_rank_zero(lambda: Stored.read(folder)))
-    for entry in ranks.on_rank_zero(lambda: journal.recover(folder.journal)):
-        progress.add(entry)
+    progress, own = Progress(ranks, ranks.on_rank_zero(lambda: Stored.read(folder))), folder.journal(share.index)
+    for path in ranks.on_rank_zero(folder.all_journals):
+        for entry in ranks.on_rank_zero(partial(journal.recover, path, own=path == own)):
+            progress.add(entry)
 
     def save(entry: journal.Entry) -> None:
-        journal.append(folder.journal, entry)
+        journal.append(own, entry)
         context.stop.progressed = True
 
     progress.save = save if ranks.leads else None
@@ -96,4 +103,5 @@ def _write(context: Context, trial: Trial, progress: Progress, name: str, second
         if progress.intervals:
             file["intervals"] = hdf5.table_of_rows(Interval, list(progress.intervals.values()))
         file.update({key: progress.arrays[key] for key in kept})
-    folder.journal.unlink(missing_ok=True)
+    for path in folder.all_journals():
+        path.unlink(missing_ok=True)

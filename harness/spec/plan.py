@@ -10,6 +10,8 @@ VARIANT = "search.variant"
 """The key under which a trial's settings name its variant."""
 BUNDLED_PHOTOS = 2
 """How many photos the meta-sets of digits have without `meta.photos`."""
+META_BYTES = 2**30
+"""A job keeps meta-sets in memory up to this size in all."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +116,11 @@ class EstimatorInfo:
     def regressed(self) -> bool:
         return self.kind == "score"
 
+    @property
+    def costly(self) -> bool:
+        """Whether it runs or trains the net on every subset. Several jobs may share such a score's work."""
+        return self.regressed and "net" in self.needs
+
     def covers(self, target: SetInfo) -> bool:
         """Whether a trial's job makes this estimate."""
         return self.kind != "sweep" and (
@@ -155,6 +162,29 @@ class Trial:
     """The swept settings, by dotted key."""
     parent: str = ""
     """For a final net, the trial that the search picked."""
+
+
+@dataclass(frozen=True)
+class Share:
+    """A job's part of a trial whose costly scores are spread over `count` jobs. The default is the whole trial."""
+
+    count: int = 1
+    index: int | None = None
+    """None for the job before those, which trains and does the other estimators."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.count == 1
+
+    def takes(self, estimator: EstimatorInfo) -> bool:
+        return self.is_whole or estimator.costly == (self.index is not None)
+
+    def of(self, pieces: range, dealt: int = 0) -> range:
+        """Its own of these pieces, which are dealt out in turn after `dealt` others."""
+        return pieces if self.index is None else pieces[(self.index - dealt) % self.count :: self.count]
+
+
+WHOLE = Share()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -217,6 +247,14 @@ class Plan:
         size = 4 * self.config.meta.sets * subset.meta_size(self.config.meta) * len(subset.mask or suite.classes)
         wanted = any(estimator.regressed for estimator in self.estimators)
         return size if wanted and size <= self.config.store.meta_logits_mb * 1e6 else 0
+
+    def meta_images_bytes(self, suite: Suite, subset: ClassSubset) -> int:
+        """What the cache keeps of meta-sets that are made on a CPU: those that trials share and memory cannot hold."""
+        size = self.config.meta.sets * subset.meta_size(self.config.meta) * suite.channels * suite.size**2
+        wanted = subset.validation and any(estimator.regressed for estimator in self.estimators)
+        if not (wanted and META_BYTES < size <= self.config.store.meta_images_gb * 1e9):
+            return 0
+        return size if sum(self.suite(trial) is suite for trial in self.trials) > 1 else 0
 
 
 def geometry_of(holder: Suite | Preprocessing | DataConfig) -> dict[str, Any]:

@@ -101,6 +101,7 @@ class TrainConfig:
     epochs: int = setting(10, at_least=0, at_most=1_000_000)
     steps: int | None = setting(None, at_least=0)
     batch_size: int = setting(128, at_least=1)
+    micro_batch: int | None = setting(None, at_least=4)
     optimizer: str = setting("sgd", choices=("sgd", "adamw"))
     lr: float = setting(0.01, above=0)
     weight_decay: float = setting(5e-4, at_least=0)
@@ -128,6 +129,14 @@ class TrainConfig:
     def augments(self) -> bool:
         """Whether an epoch shows new images. Flips alone give at most four forms of each, which a net can memorise."""
         return any((self.shift, self.crop_area, self.colour_jitter, self.randaugment_ops, self.mixup, self.cutmix))
+
+    @property
+    def is_plain_sgd(self) -> bool:
+        return self.optimizer == "sgd" and self.precision == "float32" and not self.micro_batch
+
+    def passes(self, batch: int) -> int:
+        """In how many parts a batch of this size goes through the net."""
+        return math.ceil(batch / (self.micro_batch or batch))
 
     def cycle_steps(self, images: int) -> int:
         """An epoch leaves out the images that do not fill a batch."""
@@ -183,6 +192,7 @@ class StoreConfig:
     weights: bool = True
     features: bool = False
     meta_logits_mb: float = setting(16.0, at_least=0)
+    meta_images_gb: float = setting(32.0, at_least=0)
     checkpoint_seconds: float = setting(300.0, at_least=0)
     cache: str | None = None
 
@@ -244,6 +254,8 @@ class ClusterConfig:
     stderr_to_stdout: bool = False
     kind: str = setting("local", choices=("local", "slurm"))
     pack_size: int | None = setting(None, at_least=1)
+    scoring_jobs: int | None = setting(None, at_least=1)
+    hang_s: int = setting(300, at_least=5)
     fast_gpu: bool = True
     max_failures: int = setting(10, at_least=1)
 

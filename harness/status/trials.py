@@ -70,6 +70,7 @@ def _place(status: Status, plan: Plan, launch: Launch, own: dict[str, Trial], jo
     packs = launch.packs()
     if not packs and (held or jobs):
         status.queued.update(own)
+    lost: dict[str, str] = {}
     for job, pack in packs.items():
         waiting = [name for name in pack if name in own]
         state = jobs.get(job) if launch.on_slurm else "RUNNING" if held else None
@@ -77,7 +78,10 @@ def _place(status: Status, plan: Plan, launch: Launch, own: dict[str, Trial], jo
             status.queued.update(waiting)
             status.states |= dict.fromkeys(waiting[:1] if state == "RUNNING" else [], "running")
         elif launch.on_slurm and not launch.is_marked("cancelled"):
-            status.failures |= {name: Failure(_why_lost(launch, own[name]), launch.log_of(job)) for name in waiting}
+            lost |= dict.fromkeys(waiting, job)
+    for name, job in lost.items():
+        if name not in status.queued:  # A trial whose scoring is spread has several jobs.
+            status.failures[name] = Failure(_why_lost(launch, own[name]), launch.log_of(job))
 
 
 def _why_lost(launch: Launch, trial: Trial) -> str:

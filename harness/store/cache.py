@@ -11,11 +11,9 @@ from torch import Tensor
 from oodcast.datasets import Images, ImageSet
 from oodcast.datasets.stream import Stream
 from oodcast.harness.errors import Unavailable
+from oodcast.harness.spec.plan import META_BYTES
 from oodcast.harness.store import tensors
 from oodcast.harness.store.files import Damaged
-
-META_BYTES = 2**30
-"""Meta-sets are kept in memory up to this size in all, and made again beyond it."""
 
 
 @dataclass

@@ -37,8 +37,8 @@ def append(path: Path, entry: Entry) -> None:
             write_array(file, array, allow_pickle=False)
 
 
-def recover(path: Path) -> list[Entry]:
-    """The whole entries. What follows them was cut short by a kill, and is removed."""
+def recover(path: Path, *, own: bool = True) -> list[Entry]:
+    """The whole entries. What follows them was cut short by a kill, and is removed from a job's `own` journal."""
     entries, end = list[Entry](), 0
     with suppress(FileNotFoundError), path.open("r+b") as file:
         with suppress(ValueError, EOFError):
@@ -51,5 +51,6 @@ def recover(path: Path) -> list[Entry]:
                     Entry([Estimate(**row) for row in estimates], [Interval(**row) for row in intervals], arrays)
                 )
                 end = file.tell()
-        file.truncate(end)
+        if own:
+            file.truncate(end)
     return entries

@@ -59,9 +59,12 @@ class TrialFolder:
     def resume(self) -> Path:
         return self.path / "resume.pt"
 
-    @property
-    def journal(self) -> Path:
-        return self.path / "scoring.journal"
+    def journal(self, share: int | None = None) -> Path:
+        """Each job that scores a share of the trial has its own."""
+        return self.path / ("scoring.journal" if share is None else f"scoring-{share}.journal")
+
+    def all_journals(self) -> list[Path]:
+        return sorted(self.path.glob("scoring*.journal"))
 
     def pruned(self, search: str) -> Path:
         return self.path / f"pruned-{search}.h5"

@@ -36,6 +36,10 @@ class Batch(NamedTuple):
     kept: Tensor | None = None
     """The weight of an image's own label."""
 
+    def rows(self, rows: slice) -> Batch:
+        partners = None if self.partners is None else self.partners[rows]
+        return Batch(self.inputs[rows], self.labels[rows], partners, self.kept)
+
 
 class Batches:
     def __init__(self, images: Images, labels: Tensor, recipe: TrainConfig, seed: int, ranks: Ranks) -> None:

@@ -30,7 +30,7 @@ class StackDiffers(Exception):
 def stack_key(trainer: Trainer) -> Hashable:
     """Trainers of one net and training set can share a stack if they have the same key."""
     recipe = trainer.recipe
-    plain = recipe.optimizer == "sgd" and recipe.precision == "float32" and not recipe.freeze_backbone
+    plain = recipe.is_plain_sgd and not recipe.freeze_backbone
     convolves = any(isinstance(layer, nn.Conv2d) for layer in trainer.model.modules())
     if plain and plain_linear_layers(trainer.model.net) and not convolves:
         return astuple(replace(recipe, lr=1, weight_decay=0)), trainer.step

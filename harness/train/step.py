@@ -1,6 +1,8 @@
 """One training step of one net: the loss, its gradient and the update."""
 
+import math
 from contextlib import AbstractContextManager, nullcontext
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -30,6 +32,7 @@ class Step:
     ) -> None:
         """`batch_size` is that of all ranks together."""
         self.model, self.precision, self.ranks, self.batch_size = model, recipe.precision, ranks, batch_size
+        self.passes = recipe.passes(batch_size)
         self.optimizer = Optimizer(model.parameters(), recipe, in_place)
         self.scaler = torch.amp.GradScaler(ranks.device.type, enabled=recipe.precision == "float16")
         self.net: nn.Module = model.net
@@ -40,20 +43,32 @@ class Step:
             self.statistics = GlobalBatchNorm()
 
     def __call__(self, batch: Batch, lr: float | Tensor) -> Tensor:
+        self.optimizer.zero_grad()
+        first, *others = [self._backward(part) for part in self._parts(batch)]
+        self.scaler.step(self.optimizer, lr)  # type: ignore[arg-type]
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        return sum(others, first)
+
+    def _parts(self, batch: Batch) -> list[Batch]:
+        """The micro-batches. Each has the same rows of the global batch, for any number of ranks."""
+        if self.passes == 1:
+            return [batch]
+        bounds = (part * self.batch_size // self.passes for part in range(self.passes + 1))
+        own = (math.ceil((bound - self.ranks.rank) / self.ranks.size) for bound in bounds)
+        return [batch.rows(slice(start, stop)) for start, stop in pairwise(own)]
+
+    def _backward(self, batch: Batch) -> Tensor:
         mixed: AbstractContextManager[Any] = nullcontext()
         if self.precision != "float32":
             mixed = torch.autocast(self.ranks.device.type, getattr(torch, self.precision), cache_enabled=False)
         with mixed, self.statistics:
             logits = self._logits(batch.inputs)
             loss = batch_loss(logits, batch)
-        if self.ranks.size > 1:
-            # DDP gives all ranks one weight, but their shards may differ in size.
+        if self.ranks.size > 1 or self.passes > 1:
+            # Every image counts the same, whatever the size of its part. DDP then takes the mean over the ranks.
             loss = loss * (len(logits) * self.ranks.size / self.batch_size)
-        self.optimizer.zero_grad()
         self.scaler.scale(loss).backward()
-        self.scaler.step(self.optimizer, lr)  # type: ignore[arg-type]
-        self.scaler.update()
-        self.optimizer.zero_grad()
         return loss.detach()
 
     def state(self) -> list[list[Tensor]]:

@@ -55,7 +55,7 @@ class Trainer:
         on_cpu, alone = ranks.device.type == "cpu", ranks.size == 1
         if on_cpu or fast_gpu:
             self.stepped.lay_out_for_training(self.batches.size, images.shape[1:])
-        in_place = on_cpu and alone and recipe.optimizer == "sgd" and recipe.precision == "float32" and not fast_gpu
+        in_place = on_cpu and alone and recipe.is_plain_sgd and not fast_gpu
         self.in_place = InPlaceLinear(plain_linear_layers(self.stepped.net) if in_place else [])
         self.plain_step = Step(self.stepped, recipe, ranks, self.batches.size, self.in_place)
         # The check of a graph undoes a step, and float16's loss scaler offers no way to do that.

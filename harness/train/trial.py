@@ -170,7 +170,7 @@ class Training:
             data=self.suite.train,
         )
         # Scores can be here only if an earlier train.h5 was damaged. They belong to other weights.
-        for stale in (*self.folder.all_scores(), self.folder.journal):
+        for stale in (*self.folder.all_scores(), *self.folder.all_journals()):
             stale.unlink(missing_ok=True)
         if status == "done":
             weights = self.trainer.model.net.state_dict()

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,18 @@ from tests.helpers import NETS, TINY, counts, logs, oodcast, skip_without, stamp
 
 SCRIPT = Path(__file__).with_name("slurm-local.sh")
 pytestmark = pytest.mark.xdist_group("slurm")
+NOTED = """
+import os
+from oodcast.estimators import Score
+
+class Noted(Score):
+    needs = ("net",)
+
+    def score(self, subset):
+        with open({notes!r}, "a") as notes:
+            print(os.environ.get("SLURM_JOB_ID"), file=notes)
+        return [subset.entropy.mean().item()]
+"""
 
 
 class Cluster:
@@ -199,6 +212,25 @@ def test_a_job_that_ends_within_its_grace_time_is_requeued(gate, tmp_path):
         cluster.drain()
         assert "resumes at step" in logs(tmp_path / "out")
         assert cluster.counts(tmp_path / "out")["done"] == 1
+
+
+def test_costly_scores_are_spread_over_jobs_with_no_piece_done_twice(slurm, tmp_path):
+    (tmp_path / "noted.py").write_text(NOTED.format(notes=str(tmp_path / "notes")))
+    sweep = [f"estimators=[ac,hess_grad,projnorm,{tmp_path}/noted.py:Noted]", "data.target_images=200"]
+    slurm.run(*sweep, "cluster.scoring_jobs=2", "store.weights=false", "--wait", "--out", tmp_path / "spread")
+    # There are 6 meta-sets, and the target has 4 subsets.
+    assert sorted(Counter((tmp_path / "notes").read_text().split()).values()) == [5, 5]
+    assert not list(tmp_path.glob("spread/trials/*/*.journal"))
+    oodcast("run", TINY, *sweep, "--out", tmp_path / "whole")
+    spread, whole = (table(tmp_path / out, "estimates")["predicted"].tolist() for out in ("spread", "whole"))
+    assert spread == pytest.approx(whole, abs=1e-3)
+
+
+def test_the_check_of_a_cluster_passes_with_gloo(slurm, tmp_path):
+    command = ["check", "cluster=slurm", "cluster.cpus_per_task=1", "--quick", "--out", tmp_path]
+    verdicts = [line.split()[0] for line in slurm.oodcast(*command).stdout.splitlines()[1:]]
+    assert verdicts == ["passed", "measured", "passed", "passed", "skipped"]
+    assert not slurm.jobs()
 
 
 @pytest.mark.parametrize(

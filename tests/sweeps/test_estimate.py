@@ -156,3 +156,18 @@ def test_bad_checkpoints_are_named_and_run_no_code(home, estimate, tmp_path):
         model = ["--model", "test_resnet", "--checkpoint", tmp_path / f"{name}.pth", "--input-size", 16]
         assert cause in estimate("--source", home / "source", "--target", home / "target", *model, status=2)
     assert not (tmp_path / "sprung").exists()
+
+
+def test_on_many_logits_the_slow_estimators_run_only_when_asked_for(monkeypatch):
+    logits = torch.randn(60, 4, generator=torch.Generator().manual_seed(0))
+    sets = {
+        "source": {"logits": logits, "labels": (logits + logits.roll(1, 0)).argmax(1)},
+        "target": {"logits": -logits},
+    }
+    whole = package.estimate(**sets)["estimates"]
+    monkeypatch.setattr("oodcast.harness.api.estimate.answers.MOST_LOGITS", 200)
+    answer = package.estimate(**sets)
+    assert "so many logits" in answer["skipped"]["cot+ts"]
+    assert {"recentred", "atc_mc+ts"} < answer["estimates"].keys()
+    assert answer["estimates"] == {name: whole[name] for name in answer["estimates"]}
+    assert package.estimate(**sets, estimators="all")["estimates"] == whole

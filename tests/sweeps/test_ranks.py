@@ -19,6 +19,7 @@ def taken_port(monkeypatch):
 def test_one_two_and_three_ranks_reach_the_same_weights_and_exact_counts(tmp_path):
     """Batch 10 splits unevenly in three, and the 80 validation images leave two ranks with nothing."""
     sweep = [TINY, "model=vp_mlp,mlp", "model.options.width=256", "train.epochs=1", "estimators=[ac,hess_grad]"]
+    sweep += ["search.variants={whole: {train.lr: 0.05}, parts: {train: {batch_size: 20, micro_batch: 10}}}"]
     runs = [tmp_path / str(ranks) for ranks in (1, 2, 3)]
     for out in runs:
         oodcast("run", *sweep, f"cluster.tasks_per_node={out.name}", "cluster.array_parallelism=1", "--out", out)

@@ -204,3 +204,20 @@ def test_a_crop_of_the_original_is_not_squeezed(tmp_path):
     edges = batch.inputs[:, 0, 0].sign().diff().ne(0).sum(1)
     # A crop is at most 4 / 3 as wide as the image is tall. The squeezed image would show 17 or more of its 39 edges.
     assert 7 <= edges.min() <= edges.max() <= 14
+
+
+@pytest.mark.parametrize("recipe", [{"momentum": 0.9}, {"optimizer": "adamw", "mixup": 1.0, "mixup_chance": 1.0}])
+def test_micro_batches_give_the_step_of_the_whole_batch_without_batch_norm(recipe):
+    def trained(micro_batch):
+        torch.manual_seed(0)
+        net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(192, 8), torch.nn.Tanh(), torch.nn.Linear(8, 3))
+        sizes, data = [], random_set(40)
+        net.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+        settings = TrainConfig(epochs=2, batch_size=19, micro_batch=micro_batch, **recipe)
+        training = Trainer(Classifier(net, [0.5], [0.3]), data.images, data.labels, settings, 0, CPU)
+        return finish(training), training.curve, set(sizes)
+
+    (whole, curve, _), (parts, own_curve, sizes) = trained(None), trained(7)
+    assert sizes == {6, 7}
+    assert own_curve == pytest.approx(curve, rel=1e-5)
+    torch.testing.assert_close(parts, whole, atol=1e-5, rtol=1e-4)
