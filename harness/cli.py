@@ -98,12 +98,12 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    top = argparse.ArgumentParser(prog="oodcast", description=oodcast.__doc__)
+    top = argparse.ArgumentParser(prog="oodcast", description=oodcast.__doc__, suggest_on_error=True)
     top.add_argument("--version", action="version", version=oodcast.__version__)
     commands = top.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, *, on_run: bool = True) -> argparse.ArgumentParser:
-        parser = commands.add_parser(name, help=summary, description=summary)
+        parser = commands.add_parser(name, help=summary, description=summary, suggest_on_error=True)
         if on_run:
             parser.add_argument("folder", type=_folder, metavar="DIR", help="a run folder")
         return parser
@@ -159,6 +159,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     cache = command("cache", "Show or clear what estimate keeps between calls.", on_run=False)
     cache.add_argument("--clear", action="store_true")
     _add_bench(command("bench", "Rank estimators on the benchmark that comes with oodcast.", on_run=False))
+    listing = command("list", "List what there is to choose from, with a line on each.", on_run=False)
+    listing.add_argument("what", choices=["estimators", "sweeps", "keys", "models", "data"])
+    listing.add_argument("word", nargs="?", help="show only the lines that have this word")
     _add_data(command("data", "List, check or download data sets.", on_run=False))
     clean = command("clean", "Free disk space, and say what that rules out.")
     clean.add_argument("--weights", action="store_true", help="also delete trained weights")

@@ -47,7 +47,7 @@ def define_file(file: Path, content: bytes, name: str, value: Any) -> None:
 def package_files() -> list[Path]:
     return [
         file
-        for pattern in ("*.py", "*/**/*.py", "*/**/*.jinja", "*/**/*.bib")
+        for pattern in ("*.py", "*/**/*.py", "*/**/*.jinja", "*/**/*.js", "*/**/*.css", "*/**/*.bib")
         for file in sorted(PACKAGE.glob(pattern))
     ]
 

@@ -1,5 +1,6 @@
 """Errors that reach the user as one message, without a traceback."""
 
+import difflib
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -21,6 +22,14 @@ def describe(error: BaseException) -> str:
     """The error on one line."""
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[0][:300]}" if lines else type(error).__name__
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about a name that does not exist: the likeliest ones, or else all."""
+    names = list(known)
+    if close := difflib.get_close_matches(name, names):
+        return f"did you mean {' or '.join(close)}?"
+    return f"there are: {', '.join(names)}"
 
 
 @contextmanager

@@ -4,18 +4,19 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
 
 
 class Footprint(NamedTuple):
     flops: float
-    """Of the convolutions and linear layers, in a forward pass."""
+    """Of a forward pass."""
     activation_bytes: float
     """What autograd keeps for the backward pass, in float32."""
 
 
 def footprint(net: nn.Module, inputs: Tensor, *, gradients: bool) -> Footprint:
-    """From a pass over a few inputs. Without `gradients` the activations are the outputs of those layers."""
-    flops, kept = list[int](), dict[int, Tensor]()
+    """From a pass over a few inputs. Without `gradients` there are no activations."""
+    kept: dict[int, Tensor] = {}
     weights = {each.untyped_storage().data_ptr() for each in (*net.parameters(), *net.buffers())}
 
     def keep(tensor: Tensor) -> Tensor:
@@ -23,16 +24,8 @@ def footprint(net: nn.Module, inputs: Tensor, *, gradients: bool) -> Footprint:
             kept[place] = tensor
         return tensor
 
-    def count(layer: nn.Conv2d | nn.Linear, _: object, output: Tensor) -> None:
-        flops.append(2 * output.numel() * layer.weight[0].numel())
-        if not gradients:
-            keep(output)
-
-    hooks = [each.register_forward_hook(count) for each in net.modules() if isinstance(each, nn.Conv2d | nn.Linear)]
-    with torch.set_grad_enabled(gradients), torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+    saving = torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor)
+    with torch.set_grad_enabled(gradients), saving, FlopCounterMode(display=False) as counter:
         net(inputs)
-    for hook in hooks:
-        hook.remove()
-    return Footprint(
-        sum(flops) / len(inputs), sum(each.untyped_storage().nbytes() for each in kept.values()) / len(inputs)
-    )
+    held = sum(each.untyped_storage().nbytes() for each in kept.values())
+    return Footprint(counter.get_total_flops() / len(inputs), held / len(inputs))

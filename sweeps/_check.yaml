@@ -6,7 +6,7 @@ data:
   target_images: 200
   size: 16
 train:
-  steps: 60
+  steps: 30
   batch_size: 32
   lr: 0.003
   shift: 1
@@ -14,5 +14,7 @@ estimators: []
 meta:
   sets: 12
 projnorm:
-  steps: 3
+  steps: 20  # Fewer would not be replayed as a graph.
   meta_sets: 6
+options:
+  projnorm: {batch_size: 8}

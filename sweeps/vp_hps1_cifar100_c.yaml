@@ -1,3 +1,4 @@
+# The variance-preserving paper's grid search (HPS1) on CIFAR-100 and its corruptions.
 defaults:
   - _vp_hps1.yaml
   - data: cifar100_c

@@ -1,3 +1,4 @@
+# The variance-preserving paper's grid search (HPS1) on CIFAR-10 and its corruptions.
 defaults:
   - _vp_hps1.yaml
   - data: cifar10_c

@@ -1,3 +1,4 @@
+# The variance-preserving paper's grid search (HPS1) on CLaMM.
 defaults:
   - _vp_hps1.yaml
   - data: clamm

@@ -1,4 +1,4 @@
-# RGB EuroSAT, clean and corrupted, for both tables.
+# The variance-preserving paper's grid search (HPS1) on RGB EuroSAT, clean and corrupted.
 defaults:
   - _vp_hps1.yaml
   - data: eurosat_c

@@ -1,3 +1,4 @@
+# The variance-preserving paper's grid search (HPS1) on multispectral EuroSAT.
 defaults:
   - _vp_hps1.yaml
   - data: eurosat_ms

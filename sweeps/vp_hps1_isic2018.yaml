@@ -1,3 +1,4 @@
+# The variance-preserving paper's grid search (HPS1) on ISIC 2018.
 defaults:
   - _vp_hps1.yaml
   - data: isic2018

@@ -1,3 +1,4 @@
+# The variance-preserving paper's random search (HPS2) on CUB.
 defaults:
   - _vp_hps2.yaml
   - data: cub

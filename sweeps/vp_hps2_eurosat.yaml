@@ -1,3 +1,4 @@
+# The variance-preserving paper's random search (HPS2) on RGB EuroSAT, clean and corrupted.
 defaults:
   - _vp_hps2.yaml
   - data: eurosat

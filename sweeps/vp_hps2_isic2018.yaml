@@ -1,3 +1,4 @@
+# The variance-preserving paper's random search (HPS2) on ISIC 2018.
 defaults:
   - _vp_hps2.yaml
   - data: isic2018

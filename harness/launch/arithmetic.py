@@ -13,7 +13,7 @@ from rich.filesize import decimal
 
 from oodcast.estimators.projnorm import ProjNorm
 from oodcast.estimators.registry import split_variants
-from oodcast.harness.launch.costs import FILL
+from oodcast.harness.launch.costs import FILL, scoring_seconds
 from oodcast.harness.launch.packs import wave_share
 from oodcast.harness.runtime import nets
 from oodcast.harness.runtime.context import DEVICE_BYTES, initial_spec
@@ -23,8 +23,8 @@ from oodcast.harness.store.run import Run
 from oodcast.models.footprint import Footprint, footprint
 
 CARD_BYTES = 40 * 10**9
-FLOPS = {"evaluation": 15e12, "float32": 60e12, "bfloat16": 140e12, "float16": 140e12}
-"""A second. Evaluation is in float32 proper, and float32 training in TF32."""
+FLOPS = {"float32": 15e12, "tf32": 60e12, "mixed": 140e12}
+"""A second."""
 BYTES_A_SECOND = 1.3e12
 EVALUATION_MOVES, TRAINING_MOVES, WEIGHT_MOVES = 3, 10, 6
 MIXED_SHARE = 0.6
@@ -55,7 +55,8 @@ class Arithmetic:
     def of(self, trial: Trial) -> Need:
         recipe = self.plan.recipe(trial)
         steps = recipe.steps_on(self.plan.suite(trial).train.images)
-        key = (trial.setup, steps, recipe.batch_size, recipe.micro_batch, recipe.precision, recipe.freeze_backbone)
+        key: tuple[Any, ...] = (trial.setup, recipe.batch_size, recipe.micro_batch, recipe.precision, recipe.optimizer)
+        key += (steps, recipe.freeze_backbone, recipe.varies_images)
         if key not in self._needs:
             self._needs[key] = self._need(trial, recipe, steps)
         return self._needs[key]
@@ -66,8 +67,9 @@ class Arithmetic:
             return 1
         if self.cluster.scoring_jobs:
             return self.cluster.scoring_jobs
-        seconds = sum(self.of(trial).costly_seconds for trial in trials) / max(1, packs) / self.cluster.ranks
-        wanted = math.ceil(seconds / (FILL * 60 * self.cluster.timeout_min))
+        seconds = scoring_seconds(self.run, self.plan, self.cluster, trials)
+        seconds = seconds or sum(self.of(trial).costly_seconds for trial in trials) / self.cluster.ranks
+        wanted = math.ceil(seconds / max(1, packs) / (FILL * 60 * self.cluster.timeout_min))
         return max(1, min(wanted, self.cluster.array_parallelism // max(1, packs)))
 
     def lines(self, trials: list[Trial]) -> list[str]:
@@ -89,8 +91,8 @@ class Arithmetic:
         suite, weights = self.plan.suite(trial), 4 * self.plan.setups[trial.setup].parameters
         tunings = {info.name: found for info in self.plan.estimators if (found := _fine_tuning(info, recipe))}
         net = self._footprint(trial, gradients=bool(steps or tunings))
-        image = net.flops / FLOPS["evaluation"] + EVALUATION_MOVES * net.activation_bytes / BYTES_A_SECOND
-        step, peak = _step(net, weights, recipe, suite.train.images, self.cluster.ranks)
+        image = net.flops / FLOPS["float32"] + EVALUATION_MOVES * net.activation_bytes / BYTES_A_SECOND
+        step, peak = self._step(net, weights, recipe, suite.train.images, self.cluster.ranks)
         if not steps:
             peak = weights
         elif self.cluster.fast_gpu and self.cluster.ranks == 1:
@@ -100,7 +102,7 @@ class Arithmetic:
         meta = sum(self.plan.config.meta.sets * each.meta_size(self.plan.config.meta) for each in suite.class_subsets)
         seconds, costly, longest = steps * step + image * (sum(sets) + meta * bool(scores)), 0.0, 0.0
         for info in (info for info in scores if info.name in tunings):
-            step, bytes_held = _step(net, weights, tunings[info.name], suite.train.images, 1)
+            step, bytes_held = self._step(net, weights, tunings[info.name], suite.train.images, 1)
             tuning = step * tunings[info.name].steps_on(suite.train.images)
             costly += tuning * self._subsets(info, suite)
             # A job that resumes first fine-tunes the reference again.
@@ -122,21 +124,22 @@ class Arithmetic:
             self._footprints[key] = footprint(nets.load(spec).net, torch.zeros(shape), gradients=gradients)
         return self._footprints[key]
 
+    def _step(self, net: Footprint, weights: int, recipe: TrainConfig, images: int, ranks: int) -> tuple[float, float]:
+        """The GPU-seconds of one step, and the bytes that a rank holds in it."""
+        batch, whole = min(recipe.batch_size, images), recipe.precision == "float32"
+        activations = net.activation_bytes * (1 if whole else MIXED_SHARE)
+        rate = FLOPS["mixed" if not whole else "tf32" if self.cluster.fast_gpu else "float32"]
+        if recipe.freeze_backbone:
+            passes = batch if recipe.varies_images else min(batch, images / max(1, recipe.steps_on(images)))
+            seconds = passes * (net.flops / rate + EVALUATION_MOVES * activations / BYTES_A_SECOND)
+            return seconds, weights + batch * activations / TRAINING_MOVES / ranks
+        moved = TRAINING_MOVES * batch * activations + WEIGHT_MOVES * weights * ranks
+        held: float = weights * (4 if recipe.optimizer == "adamw" else 3)
+        held += activations * math.ceil(batch / recipe.passes(batch) / ranks)
+        return 3 * batch * net.flops / rate + moved / BYTES_A_SECOND, held
+
 
 def _fine_tuning(info: EstimatorInfo, recipe: TrainConfig) -> TrainConfig | None:
     if split_variants(info.reference)[0] != "projnorm":
         return None
     return TrainConfig(**ProjNorm(**info.options).recipe, freeze_backbone=recipe.freeze_backbone)
-
-
-def _step(net: Footprint, weights: int, recipe: TrainConfig, images: int, ranks: int) -> tuple[float, float]:
-    """The GPU-seconds of one step, and the bytes that a rank holds in it."""
-    batch = min(recipe.batch_size, images)
-    activations = net.activation_bytes * (1 if recipe.precision == "float32" else MIXED_SHARE)
-    if recipe.freeze_backbone:
-        seconds = batch * (net.flops / FLOPS[recipe.precision] + EVALUATION_MOVES * activations / BYTES_A_SECOND)
-        return seconds, weights + batch * activations / TRAINING_MOVES / ranks
-    moved = TRAINING_MOVES * batch * activations + WEIGHT_MOVES * weights * ranks
-    seconds = 3 * batch * net.flops / FLOPS[recipe.precision] + moved / BYTES_A_SECOND
-    copies = 4 if recipe.optimizer == "adamw" else 3
-    return seconds, copies * weights + activations * math.ceil(batch / recipe.passes(batch) / ranks)

@@ -31,7 +31,8 @@ def cost_key(plan: Plan, cluster: ClusterConfig, trial: Trial) -> str:
     """Trials with one key cost the same for each step."""
     recipe = plan.recipe(trial)
     label, ranks = plan.setups[trial.setup].label, cluster.ranks
-    return digest(label, plan.request(trial), ranks, recipe.batch_size, recipe.precision, recipe.freeze_backbone)
+    batch = [recipe.batch_size, recipe.micro_batch] if recipe.micro_batch else recipe.batch_size
+    return digest(label, plan.request(trial), ranks, batch, recipe.precision, recipe.freeze_backbone)
 
 
 def _measured(run: Run, plan: Plan, cluster: ClusterConfig, trials: list[Trial]) -> list[tuple[Trial, Cost, float]]:
@@ -52,6 +53,11 @@ def pack_size(run: Run, plan: Plan, cluster: ClusterConfig) -> int | None:
         return cluster.pack_size
     mean = sum(seconds for *_, seconds in measured) / len(measured)
     return max(1, int(FILL * 60 * cluster.timeout_min / mean))
+
+
+def scoring_seconds(run: Run, plan: Plan, cluster: ClusterConfig, trials: list[Trial]) -> float:
+    """Of all the trials, as the pilot has measured them, or 0 without one."""
+    return sum(cost.other_seconds for _, cost, _ in _measured(run, plan, cluster, trials))
 
 
 def projection(run: Run, plan: Plan, cluster: ClusterConfig, trials: list[Trial]) -> list[str]:

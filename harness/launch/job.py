@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from oodcast.harness.launch.pulse import Pulse
     from oodcast.harness.runtime.context import Context
 
+HUNG_GRACE_SECONDS = 3
+"""In this time the other ranks also notice the hang, and print where they stand."""
+
 
 @dataclass(frozen=True)
 class Order:
@@ -52,6 +55,7 @@ class Job:
             signal.signal(number, self._on_signal)
         by_id = {trial.id: trial for trial in self.launch.plan.trials}
         self.trials = [by_id[name] for name in order.trials]
+        self.current = self.trials[0]
         self.pulse: Pulse | None = None
         self.watcher = threading.Thread(target=self._watch, daemon=True)
         self.watcher.start()
@@ -77,13 +81,14 @@ class Job:
             context = self.open_context()
         except UnusableGpu as error:
             for trial in filter(self.launch.is_open, self.trials):
-                self._fail(trial, str(error))
+                self._fail(trial, str(error), of_the_node=True)
             self._leave(1, requeue=False)
         from oodcast.harness.launch.waves import Waves
         from oodcast.harness.launch.work import work_on
 
         failed, waves = False, Waves(context, self.launch, self.trials, self.order.share)
         for trial in self.trials:
+            self.current = trial
             try:
                 model = waves.model_of(trial)
                 if context.ranks.on_rank_zero(partial(self.launch.is_open, trial)):
@@ -100,14 +105,20 @@ class Job:
                 self._fail(trial, describe(error), traceback.format_exc())
                 # The other ranks may be waiting for this one, and a CUDA error spoils the whole process.
                 if context.ranks.size > 1 or DEVICE_ERROR.search(describe(error)):
-                    self._leave(1, requeue=any(map(self.launch.is_open, self.trials)))
+                    self._leave_after_failure(1)
         context.ranks.gather(None)
         self._leave(int(failed), requeue=False)
 
-    def _fail(self, trial: Trial, cause: str, details: str = "") -> None:
+    def _fail(self, trial: Trial, cause: str, details: str = "", *, of_the_node: bool = False) -> None:
+        """Only the job that has the whole trial decides that it has failed. That job comes after any shares."""
         print(f"trial {trial.id} failed: {cause}\n{details}", file=sys.stderr, flush=True)
-        log = self.launch.log_of(self.environment.job_id, self.environment.global_rank)
-        self.launch.record_failure(trial, Failure(cause, log, details))
+        if self.order.share.is_whole:
+            log = self.launch.log_of(self.environment.job_id, self.environment.global_rank)
+            self.launch.record_failure(trial, Failure(cause, log, details), may_halt=not of_the_node)
+
+    def _leave_after_failure(self, status: int) -> NoReturn:
+        """A share is not requeued, since it would meet the same failure again."""
+        self._leave(status, requeue=self.order.share.is_whole and any(map(self.launch.is_open, self.trials)))
 
     def _on_signal(self, number: int, _: object) -> None:
         self.signals.add(number)
@@ -134,16 +145,24 @@ class Job:
             self._leave(0, requeue=False)
         limit = cluster.timeout_min * 60 - cluster.signal_delay
         if not self.stop.progressed and time.monotonic() - self.started > max(limit - 90, limit / 4):
-            for trial in [trial for trial in self.trials if self.launch.is_open(trial)][:1]:
-                self._fail(trial, "the time limit came before any work could be saved: raise cluster.timeout_min")
+            self._fail_under_way("the time limit came before any work could be saved: raise cluster.timeout_min")
+            self._leave_after_failure(0)
         self._leave(0, requeue=any(map(self.launch.is_open, self.trials)))
+
+    def _fail_under_way(self, cause: str) -> None:
+        """A job that is still starting up has not yet passed the trials that are done."""
+        for trial in [each for each in self.trials[self.trials.index(self.current) :] if self.launch.is_open(each)][:1]:
+            self._fail(trial, cause)
 
     def _leave_as_hung(self) -> NoReturn:
         faulthandler.dump_traceback()
-        seconds = self.launch.claim.cluster.hang_s
-        for trial in [trial for trial in self.trials if self.launch.is_open(trial)][:1]:
-            self._fail(trial, f"a rank hung: none has moved for {seconds} s (cluster.hang_s). Its log shows where")
-        self._leave(1, requeue=any(map(self.launch.is_open, self.trials)))
+        if self.launch.is_open(self.current):
+            seconds = self.launch.claim.cluster.hang_s
+            self._fail(
+                self.current, f"a rank hung: none has moved for {seconds} s (cluster.hang_s). The logs show where"
+            )
+        time.sleep(HUNG_GRACE_SECONDS)
+        self._leave_after_failure(1)
 
     def _leave(self, status: int, *, requeue: bool) -> NoReturn:
         """End at once, with no wait for threads, other ranks or a result that nobody reads."""

@@ -4,7 +4,6 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from types import FrameType
 
 from torch.distributed import DistError, Store  # type: ignore[attr-defined]
 
@@ -29,14 +28,20 @@ class Pulse:
         return time.monotonic() - self.changed
 
     def _beat(self, store: Store) -> None:
-        place: tuple[FrameType, int] | None = None
+        last: object = None
         count = 0
         with suppress(DistError):  # Rank 0 has ended, and the store with it.
             while True:
                 time.sleep(PERIOD_SECONDS)
-                frame = sys._current_frames()[threading.main_thread().ident or 0]
-                waits = frame.f_globals["__name__"].startswith("torch.distributed")
-                moved = place != (frame, frame.f_lasti) or not (waits or self.stop.unsaved_work.locked())
-                place, before, count = (frame, frame.f_lasti), count, store.add("pulse", int(moved))
+                module, place = _main_threads_place()
+                may_last = not (module.startswith("torch.distributed") or self.stop.unsaved_work.locked())
+                moved, last = last != (place, self.stop.chunks), (place, self.stop.chunks)
+                before, count = count, store.add("pulse", int(moved or may_last))
                 if count != before:
                     self.changed = time.monotonic()
+
+
+def _main_threads_place() -> tuple[str, object]:
+    """Its module and its instruction. A frame that was kept would keep tensors and CUDA graphs alive."""
+    frame = sys._current_frames()[threading.main_thread().ident or 0]
+    return str(frame.f_globals.get("__name__")), (id(frame), frame.f_code, frame.f_lasti)

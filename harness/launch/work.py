@@ -21,6 +21,7 @@ def work_on(context: Context, trial: Trial, model: Classifier | None = None, sha
         if damage.path == folder.weights:
             Damaged(folder.training, damage).set_aside()
         raise
-    context.stop.progressed = True
-    if ranks.leads and share.is_whole and not context.plan.config.store.weights:
-        folder.weights.unlink(missing_ok=True)
+    if share.is_whole:
+        context.stop.progressed = True
+        if ranks.leads and not context.plan.config.store.weights:
+            folder.weights.unlink(missing_ok=True)

@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from oodcast.harness.code import PACKAGE, is_user_code
-from oodcast.harness.errors import BadInput, as_bad_input
+from oodcast.harness.errors import BadInput, as_bad_input, nearest
 from oodcast.harness.spec.settings import ClusterConfig, SweepConfig, axis_key, check_bounds, flatten
 from oodcast.harness.spec.text import read_yaml
 
@@ -110,7 +110,7 @@ def override(config: DictConfig, key: str, text: str) -> None:
     elif key == "cluster" and text.endswith((".yaml", ".yml")):
         config.cluster.merge_with(_launcher_settings(Path(text)))
     elif key in GROUPS:
-        raise BadInput(f"{key}={text}: there is no such choice; there are: {', '.join(built_in(key))}")
+        raise BadInput(f"{key}={text}: there is no such choice; {nearest(text, built_in(key))}")
     elif key.startswith(("model.", "train.", "data.")) and key not in TEXT_KEYS and _is_sweep(text):
         override(config, f"search.grid.{key}", f"[{text}]")
     else:
@@ -150,7 +150,7 @@ def _read_sweep(sweep: str, folder: Path, depth: int = 0) -> tuple[dict[str, str
     """The groups that a sweep's `defaults` choose, and its own keys on top of those of any sweep that they name."""
     file = SWEEPS / f"{sweep}.yaml" if sweep in built_in() else folder / sweep
     if not file.is_file():
-        raise BadInput(f"{sweep} is neither a YAML file nor a built-in sweep ({', '.join(built_in())})")
+        raise BadInput(f"{sweep} is neither a YAML file nor a built-in sweep; {nearest(sweep, built_in())}")
     groups: dict[str, str] = {}
     own, layers = _load(file), list[dict[str, Any]]()
     defaults = own.pop("defaults", [])

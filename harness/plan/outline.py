@@ -48,6 +48,6 @@ def outline(plan: Plan, left: list[Trial], cache_bytes: int) -> list[str]:
         )
     size, files = disk_needed(plan, left)
     lines.append(f"Disk: about {decimal(size)} in {files:,} files, and {decimal(cache_bytes)} of decoded images")
-    if meta := sum(plan.meta_images_bytes(suite, subset) for suite in plan.suites for subset in suite.class_subsets):
+    if meta := sum(plan.meta_images_bytes().values()):
         lines.append(f"Without a GPU, the cache also keeps {decimal(meta)} of meta-sets (store.meta_images_gb)")
     return lines

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,11 @@ COLUMNS = (
     *(f"{name}_better_half{end}" for name in STATISTICS for end in ENDS),
     *("picked", "picked_accuracy", "best_accuracy", "pruned", "partial", "note"),
     *(f"{name}_{norm}" for norm in NORMS for name in NORM_STATISTICS),
+    *("decided_by", "pearson_without", "spearman_without"),
 )
 FEWEST = 3
+CHANGE_BY_CHANCE, CHANGE_BY_ONE = 0.1, 0.2
+"""Trials decide a Pearson if it moves this far without them: all those at chance together, or else any single one."""
 ALL_CORRUPTIONS = "all corruptions"
 
 
@@ -90,7 +94,31 @@ def _ranking_by(norm: str, trials: pd.DataFrame) -> dict[str, float]:
     return {f"{name}_{norm}": row[name] for name in NORM_STATISTICS}
 
 
-def alignment_table(cells: pd.DataFrame) -> pd.DataFrame:
+def _without_deciders(trials: pd.DataFrame, at_chance: Collection[str], pearson: float) -> dict[str, Any]:
+    """The trials that decide the Pearson correlation, if any do, and the correlations without them."""
+    sound = trials[np.isfinite(trials["train_loss"]) & np.isfinite(trials["loss"])]
+    if math.isnan(pearson) or len(sound) <= FEWEST:
+        return {}
+    # Only a trial with an extreme loss can move a correlation far by itself.
+    extremes = {
+        sound["trial"][end] for loss in ("train_loss", "loss") for end in (sound[loss].idxmin(), sound[loss].idxmax())
+    }
+    groups = [(sound["trial"][sound["trial"].isin(at_chance)].tolist(), CHANGE_BY_CHANCE)]
+    found = []
+    for names, least in [*groups, *(([name], CHANGE_BY_ONE) for name in sorted(extremes))]:
+        rest = sound[~sound["trial"].isin(names)]
+        train, test = rest["train_loss"].to_numpy(), rest["loss"].to_numpy()
+        if names and not _why_undefined(train, test) and (change := abs(_pearson(train, test) - pearson)) >= least:
+            found.append((least == CHANGE_BY_CHANCE, change, names))
+    if not found:
+        return {}
+    *_, names = max(found)
+    rest = trials[~trials["trial"].isin(names)]
+    row = _correlations(rest["train_loss"].to_numpy(), rest["loss"].to_numpy(), bootstrap=False)[0]
+    return {"decided_by": " ".join(names), "pearson_without": row["pearson"], "spearman_without": row["spearman"]}
+
+
+def alignment_table(cells: pd.DataFrame, at_chance: Collection[str] = ()) -> pd.DataFrame:
     """`cells` has a row for each trial and target. Pruned trials are counted, and enter no statistic."""
     rows = []
     for (model, target), group in cells[cells["labelled"]].groupby(["model", "target"], sort=False):
@@ -100,6 +128,7 @@ def alignment_table(cells: pd.DataFrame) -> pd.DataFrame:
             picked = full["trial"].iloc[np.nanargmin(train)] if np.isfinite(train).any() else ""
             facts = {"model": model, "target": target, "picked": picked, "pruned": len(group) - len(full)}
             statistics = align(train, full["loss"].to_numpy(), full["accuracy"].to_numpy())
+            statistics |= {"decided_by": ""} | _without_deciders(full, at_chance, statistics["pearson"])
             for norm in NORMS:
                 statistics |= _ranking_by(norm, full)
             rows.append(facts | statistics | {"partial": bool(group["partial"].any())})

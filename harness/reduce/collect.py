@@ -12,7 +12,16 @@ import pandas as pd
 from oodcast.harness.spec.plan import Plan
 from oodcast.harness.store import hdf5
 from oodcast.harness.store.files import Damaged
-from oodcast.harness.store.records import EpochNorms, Estimate, Evaluation, Interval, Norms, Summary, read_norms
+from oodcast.harness.store.records import (
+    CurvePoint,
+    EpochNorms,
+    Estimate,
+    Evaluation,
+    Interval,
+    Norms,
+    Summary,
+    read_norms,
+)
 from oodcast.harness.store.results import frame_of_table, read_frames
 from oodcast.harness.store.run import SCORES_FILE, Run
 
@@ -23,7 +32,9 @@ KINDS: dict[str, Any] = {
     "intervals": Interval,
     "norms": Norms,
     "epoch_norms": EpochNorms,
+    "curves": CurvePoint,
 }
+CURVE_POINTS = 30
 BATCH = 2000
 """The tables of this many files are joined at a time, which bounds the memory."""
 
@@ -79,6 +90,9 @@ def _tables_in(file: h5py.File, name: str) -> dict[str, hdf5.Table]:
     found = {kind: hdf5.with_columns_of(KINDS[kind], file[kind][()]) for kind in kinds}
     if "estimates" in found and len(norms := read_norms(file, found["estimates"])):
         found["norms"] = norms
+    if "summary" in found and len(curve := file["loss_curve"][()]):
+        epochs = np.linspace(1, len(curve), min(len(curve), CURVE_POINTS)).round().astype(int)
+        found["curves"] = hdf5.table_of_columns({"epoch": epochs, "loss": curve[epochs - 1]})
     return found
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from oodcast.harness.errors import BadInput
+from oodcast.harness.errors import BadInput, nearest
 from oodcast.harness.store.results import Results
 
 KEYS = {
@@ -19,6 +19,7 @@ KEYS = {
     "warnings": ["warning"],
     "norms": ["trial", "estimator", "target", "subset"],
     "epoch_norms": ["trial", "epoch", "set", "subset"],
+    "curves": ["trial", "epoch"],
     "published": ["source", "measure", "name", "target"],
 }
 MUST_AGREE = {
@@ -54,7 +55,7 @@ def selected(tables: Results, column: str, wanted: Sequence[str] | None) -> Resu
         return tables
     known = list(tables["sets" if column == "target" else "estimators"][column].unique())
     if unknown := [name for name in wanted if name not in known]:
-        raise BadInput(f"--{column} {unknown[0]}: there is none of that name; there are: {', '.join(known)}")
+        raise BadInput(f"--{column} {unknown[0]}: there is none of that name; {nearest(unknown[0], known)}")
     kept = {name: frame[frame[column].isin(wanted)] for name, frame in tables.items() if column in frame}
     points = tables.score_points
     shown = points["set"].isin(["", *wanted]) if column == "target" else points["estimator"].isin(wanted)

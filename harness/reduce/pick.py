@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
-from oodcast.harness.errors import BadInput
+from oodcast.harness.errors import BadInput, nearest
 from oodcast.harness.reduce import selection
 from oodcast.harness.reduce.run import read_tables
 from oodcast.harness.spec.filters import matching
@@ -14,6 +15,13 @@ from oodcast.harness.store.results import Results
 from oodcast.harness.store.run import Run
 
 UNFINISHED = ("pending", "running", "failed")
+
+
+class Choice(NamedTuple):
+    row: pd.Series
+    notes: list[str]
+    """Sentences on how it was picked."""
+    trials: pd.DataFrame
 
 
 def pick(
@@ -26,11 +34,10 @@ def pick(
     as `"model=vp_mlp"`, and an estimator or the oracle picks for one `target`.
     """
     folder = Run(Path(run).expanduser().resolve())
-    return folder.trial(str(choose(folder, rule, target, only)[0]["trial"])).path
+    return folder.trial(str(choose(folder, rule, target, only).row["trial"])).path
 
 
-def choose(run: Run, name: str | None, target: str | None, only: Sequence[str]) -> tuple[pd.Series, list[str]]:
-    """The trial's row, and sentences on how it was picked."""
+def choose(run: Run, name: str | None, target: str | None, only: Sequence[str]) -> Choice:
     plan = run.plan()
     tables, allowed = read_tables(run, plan)[0], {trial.id for trial in matching(plan, only)}
     trials = selection.searched(tables)
@@ -39,7 +46,7 @@ def choose(run: Run, name: str | None, target: str | None, only: Sequence[str]) 
         raise BadInput(f"{run.path} has no such trial that is trained and has not diverged")
     known = {rule.name: rule for rule in selection.rules(tables)}
     if name is not None and name not in known:
-        raise BadInput(f"--rule {name}: this run has the rules {', '.join(known)}")
+        raise BadInput(f"--rule {name}: this run has no such rule; {nearest(name, known)}")
     rule = known[name] if name else selection.default_rule(trials)
     trials = _on_target(tables, allowed, target, rule) if rule.per_target else _comparable(trials, target, rule)
     if (picked := rule.pick(trials)) is None:
@@ -58,8 +65,9 @@ def choose(run: Run, name: str | None, target: str | None, only: Sequence[str]) 
         notes.append(f"{unfinished:,} more have not finished.")
     rows = tables.trials[tables.trials["trained"]]
     if not name and len(follower := rows[rows["parent"] == picked["trial"]]):
-        return follower.iloc[0], [*notes, f"Trial {follower['trial'].iloc[0]} is the final net that followed from it."]
-    return rows[rows["trial"] == picked["trial"]].iloc[0], notes
+        notes.append(f"Trial {follower['trial'].iloc[0]} is the final net that followed from it.")
+        return Choice(follower.iloc[0], notes, tables.trials)
+    return Choice(rows[rows["trial"] == picked["trial"]].iloc[0], notes, tables.trials)
 
 
 def _on_target(tables: Results, allowed: set[str], target: str | None, rule: selection.Rule) -> pd.DataFrame:
@@ -76,8 +84,7 @@ def _comparable(trials: pd.DataFrame, target: str | None, rule: selection.Rule) 
         raise BadInput(f"--target: {rule.name} does not look at a target; an estimator's rule does")
     labels = trials["model"].unique()
     advice = f"add --only model=NAME, one of {', '.join(labels)}" if len(labels) > 1 else "narrow them with --only"
-    # Nets that are scored as they are hold out the same images, each in its own preprocessing.
-    if trials["source"].nunique() > 1 and (trials["steps"].any() or trials.columns.str.startswith("data.").any()):
+    if not selection.share_their_data(trials):
         raise BadInput(f"these trials were trained on different data: {advice}")
     if rule == selection.TRAINING_LOSS and len(labels) > 1:
         raise BadInput(f"the training losses of different models do not compare: {advice}")

@@ -35,9 +35,10 @@ def with_statistics(tables: Results) -> Results:
     estimates, names = ranked_estimates(tables)
     search = tables.evaluations[tables.evaluations["trial"].isin(tables.trials["trial"][tables.trials["parent"] == ""])]
     leaderboard, differences = leaderboard_tables(estimates, names, tables)
+    at_chance = set(tables.trials["trial"][tables.trials["at_chance"].astype(bool)])
     tables = tables.replaced(
-        alignment=alignment_table(search),
-        severity=alignment_table(by_severity(search)),
+        alignment=alignment_table(search, at_chance),
+        severity=alignment_table(by_severity(search), at_chance),
         selection=selection_table(tables),
         final=final_table(tables),
         leaderboard=leaderboard,

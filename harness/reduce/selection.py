@@ -47,6 +47,12 @@ def default_rule(trials: pd.DataFrame) -> Rule:
     return VALIDATION if trials["validation_accuracy"].notna().any() else TRAINING_LOSS
 
 
+def share_their_data(trials: pd.DataFrame) -> bool:
+    """Nets that are scored as they are hold out the same images, each in its own preprocessing."""
+    untrained = not (trials["steps"].any() or trials.columns.str.startswith("data.").any())
+    return bool(trials["source"].nunique() <= 1 or untrained)
+
+
 def doubt(rule: Rule, picked: pd.Series, cells: pd.DataFrame) -> str:
     """Why this pick is not one to use. The targets' losses in `cells` can only veto a pick, and never make one."""
     if rule == ORACLE:

@@ -66,6 +66,7 @@ def make_tables(run: Run, plan: Plan, collected: Collected, status: Status) -> R
         ),
         norms=norms,
         epoch_norms=epoch_norms_table(trials, collected),
+        curves=collected.table("curves")[["trial", "epoch", "loss"]],
         published=published_figures(plan.config.published),
         estimators=estimator_table(rows_described),
         warnings=pd.DataFrame({"warning": plan.warnings}, dtype=object),
@@ -127,6 +128,8 @@ def trial_table(plan: Plan, collected: Collected) -> pd.DataFrame:
             "classes": len(suite.classes),
             "partial": suite.train.partial,
             "source": suite.train.fingerprint,
+            "source_name": suite.train.name,
+            "validation_images": suite.validation.images if suite.validation else 0,
             "preserving": setup.preserving,
             "vp_form": setup.model.name.startswith("vp_"),
         }
@@ -153,7 +156,14 @@ def trial_table(plan: Plan, collected: Collected) -> pd.DataFrame:
     validation = _evaluations(collected).rename(columns={metric: f"validation_{metric}" for metric in METRICS})
     trials = trials.merge(summary, "left", "trial").merge(validation, "left", ["trial", "fingerprint"], indicator=True)
     evaluated = (trials.pop("_merge") == "both") | (trials["fingerprint"] == "")
-    return trials.assign(trained=(trials["outcome"] == "done") & evaluated)
+    accuracy = trials["validation_balanced_accuracy"].where(trials["fingerprint"] != "", trials["train_accuracy"])
+    return trials.assign(
+        trained=(trials["outcome"] == "done") & evaluated, at_chance=accuracy <= _chance_level(trials["classes"])
+    )
+
+
+def _chance_level(classes: pd.Series) -> pd.Series:
+    return 1 / classes + ABOVE_CHANCE * (1 - 1 / classes)
 
 
 def _with_status(trials: pd.DataFrame, collected: Collected, status: Status) -> pd.DataFrame:
@@ -168,8 +178,7 @@ def _with_status(trials: pd.DataFrame, collected: Collected, status: Status) -> 
 
 def _cells(plan: Plan, trials: pd.DataFrame, evaluations: pd.DataFrame) -> pd.DataFrame:
     """A row for each trial and target on which it was evaluated, or would have been had it not stopped early."""
-    chance = 1 / trials["classes"]
-    learnt = trials["validation_balanced_accuracy"] > chance + ABOVE_CHANCE * (1 - chance)
+    learnt = trials["validation_balanced_accuracy"] > _chance_level(trials["classes"])
     cells = (
         trials[["trial", "model", "suite", "outcome", "train_loss"]]
         .assign(learnt=learnt)

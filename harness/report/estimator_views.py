@@ -14,7 +14,7 @@ from oodcast.harness.reduce.leaderboard import (
     in_main_scenario,
     unranked_targets,
 )
-from oodcast.harness.report.view import View, number, overlap_note, partial_note, percent
+from oodcast.harness.report.view import View, described, listed, number, overlap_note, partial_note, percent
 from oodcast.harness.store.results import Results
 
 
@@ -54,6 +54,7 @@ def leaderboard_view(tables: Results) -> View:
         if row.cells or row.gaps or tables.evaluations["labelled"].any()
     ]
     notes = [
+        "MAE is the mean absolute error. Bias is the mean signed error, and is above 0 if estimates are too hopeful.",
         f"A cell is one trial on one target. {resampling_note(tables)} R² is the fit on the meta-sets.",
         "= marks a tie with the leader: the 95% interval of their paired difference includes 0.",
         *row_notes(board),
@@ -66,8 +67,8 @@ def leaderboard_view(tables: Results) -> View:
     ]
     left_out = estimates[~estimates["ranked"] & in_main_scenario(estimates)]
     for note in (DIVERGED, AT_CHANCE, NOT_FINITE):
-        if count := left_out.loc[left_out["note"] == note, "trial"].nunique():
-            notes.append(f"Left out, {count} of the trials: {note}.")
+        if len(trials := left_out.loc[left_out["note"] == note, "trial"].unique()):
+            notes.append(f"Left out, {len(trials)} of the trials: {note} ({listed(trials, 3)}).")
     gaps = left_out[left_out["eligible"] & left_out["predicted"].isna()].drop_duplicates("estimator")
     reasons = dict(zip(gaps["estimator"], gaps["note"], strict=True))
     for row in board[board["gaps"] > 0].itertuples():
@@ -150,7 +151,8 @@ def unlabelled_view(tables: Results) -> View:
     for name, own in cells.groupby("estimator", sort=False):
         texts = {row.target: _with_bounds(row) for row in own.dropna(subset="predicted").itertuples()}
         rows.append([str(name), *(texts.get(target, "gap") for target in targets)])
-    notes = [f"For trial {best}, the best on the validation set. estimates.csv has every trial."]
+    notes = [f"For trial {best}, {described(tables.trials, best)}, the best on the validation set."] if best else []
+    notes.append("estimates.csv has every trial.")
     for (target, doubt), own in cells[cells["doubt"] != ""].groupby(["target", "doubt"], sort=False):
         notes.append(f"On {target}, doubt {', '.join(own['estimator'])}: {doubt}.")
     return View("Estimated accuracy on targets without labels, in percent", ["estimator", *targets], rows, notes)

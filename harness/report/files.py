@@ -9,11 +9,13 @@ import pandas as pd
 import vl_convert
 
 from oodcast.harness.errors import BadInput, as_bad_input
+from oodcast.harness.reduce.left_out import left_out_table
 from oodcast.harness.reduce.run import Reduced, read_run
 from oodcast.harness.report.figures import figures
 from oodcast.harness.report.page import render_page
 from oodcast.harness.report.paper_views import bibliography
 from oodcast.harness.report.text import as_csv, as_latex, as_markdown
+from oodcast.harness.report.view import CHECKPOINT, file_names
 from oodcast.harness.report.views import VIEWS
 from oodcast.harness.store import hdf5
 from oodcast.harness.store.files import Damaged
@@ -38,16 +40,28 @@ def _view_files(tables: Results) -> Iterator[tuple[str, bytes]]:
             yield f"tables/{name}.tex", as_latex(view).encode()
 
 
-def report_files(tables: Results, *, pdf: bool) -> Iterator[tuple[str, bytes]]:
-    for name in (*CSV_TABLES, *(name for name in CSV_IF_ANY if len(tables[name]))):
+def _csv_files(tables: Results) -> Iterator[tuple[str, bytes]]:
+    tables = tables.replaced(left_out=left_out_table(tables))
+    for name in (*CSV_TABLES, *(name for name in (*CSV_IF_ANY, "left_out") if len(tables[name]))):
         frame = tables[name].assign(benchmark=tables.benchmark) if tables.benchmark else tables[name]
+        column = next((each for each in ("trial", "picked") if each in frame), None)
+        if CHECKPOINT in tables.trials and column and name != "trials":
+            files = file_names(tables.trials.set_index("trial")[CHECKPOINT])
+            frame = frame.assign(checkpoint=frame[column].map(files))
         yield f"tables/{name}.csv", as_csv(frame)
+
+
+def report_files(tables: Results, *, pdf: bool, in_run: bool = False) -> Iterator[tuple[str, bytes]]:
+    """`in_run` says that the files go to the run's own folder, beside its trials."""
+    yield from _csv_files(tables)
     yield from _view_files(tables)
     if references := bibliography(tables):
         yield "tables/references.bib", references.encode()
-    yield "report.html", render_page(tables).encode()
+    yield "report.html", render_page(tables, in_run=in_run).encode()
     for figure in figures(tables) if pdf else []:
-        yield f"figures/{figure.name}.pdf", vl_convert.vegalite_to_pdf(figure.spec, allowed_base_urls=[])
+        for page, spec in enumerate(figure.on_paper(), 1):
+            name = figure.name if page == 1 else f"{figure.name}-page{page}"
+            yield f"figures/{name}.pdf", vl_convert.vegalite_to_pdf(spec, allowed_base_urls=[])
 
 
 def check_results_folder(out: Run) -> None:
@@ -80,7 +94,8 @@ def write_report(folder: Path, tables: Results, read: dict[str, pd.DataFrame], *
         )
     save_results(Run(folder).results, tables, read)
     pdf = pdf or any(name.startswith("figures/") and (folder / name).exists() for name in written.names())
-    names = {name: written.write(name, content) for name, content in report_files(tables, pdf=pdf)}
+    files = report_files(tables, pdf=pdf, in_run=Run(folder).plan_file.exists())
+    names = {name: written.write(name, content) for name, content in files}
     for name in written.names() - set(names.values()):
         if written.is_ours(name):
             (folder / name).unlink(missing_ok=True)

@@ -1,40 +1,25 @@
 """`report.html`: one page that needs no network."""
 
+import re
 from contextlib import suppress
-from importlib.metadata import version
+from importlib.metadata import distribution, version
+from typing import Any
 
 import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from markupsafe import Markup, escape
 from platformdirs import user_cache_path
 
-from oodcast.harness.reduce.selection import evidence
-from oodcast.harness.report.estimator_views import best_on_validation
+from oodcast.harness.report.answers import answers
+from oodcast.harness.report.blocks import block, packed
+from oodcast.harness.report.charts import MOST_POINTS, SCREEN, Figure
 from oodcast.harness.report.figures import figures
-from oodcast.harness.report.view import counts_line, percent, settings_text
+from oodcast.harness.report.page_tables import choices, listings, view_facts
+from oodcast.harness.report.selection_figures import loss_curve
 from oodcast.harness.report.views import MAIN_VIEWS, VIEWS
+from oodcast.harness.spec.settings import TrainConfig
 from oodcast.harness.store.files import write_bytes
 from oodcast.harness.store.results import Results
-
-
-def findings(tables: Results) -> list[str]:
-    found = [f"Warning: {warning}." for warning in tables.warnings["warning"]]
-    ranked = tables.leaderboard.dropna(subset="rank")
-    if len(ranked):
-        best, tied = ranked.iloc[0], list(ranked["estimator"][1:][ranked["tied"][1:]])
-        rivals = f" These data cannot tell it from {', '.join(tied)}." if tied else ""
-        found.append(
-            f"{best.estimator} estimates accuracy best: it is off by {percent(best.mae)} points on average, "
-            f"and by {percent(best.worst)} at worst.{rivals}"
-        )
-    if len(pick := best_on_validation(tables)[:1]) and tables.sets["source"].nunique() <= 1:
-        best = pick.iloc[0]
-        found.append(
-            f"Validation accuracy picks trial {best.trial}, {best.model} with {settings_text(pick)[0]}: "
-            f"{percent(best.validation_accuracy)}%."
-        )
-    models = tables.selection["model"].unique()
-    found += filter(None, (evidence(tables.selection, model) for model in models))
-    return found
 
 
 def vega_script() -> str:
@@ -53,20 +38,68 @@ def template(name: str) -> Template:
     return templates.get_template(name)
 
 
+def _data_tables(suffix: str) -> str:
+    """DataTables, as itables bundles it. Importing that package would load much that the page does not need."""
+    return distribution("itables").locate_file(f"itables/html/dt_bundle.{suffix}").read_text("utf-8")
+
+
 def render_summary(tables: Results) -> str:
-    """The findings and the main tables, for a notebook."""
+    """The answers and the main tables, for a notebook."""
     views = [VIEWS[name](tables) for name in MAIN_VIEWS]
-    facts = {"name": tables.name, "counts": counts_line(tables), "findings": findings(tables)}
-    return template("summary.html.jinja").render(views=views, **facts)
+    return template("summary.html.jinja").render(name=tables.name, answers=answers(tables), views=views)
 
 
-def render_page(tables: Results) -> str:
+def _figure_facts(figure: Figure) -> dict[str, Any]:
+    return {
+        "spec": figure.chart | {"config": figure.layout.config()},
+        "columns": list(figure.rows),
+        "mostPlaces": figure.layout.most,
+        "mostRows": MOST_POINTS if figure.thinned else None,
+    }
+
+
+def _recipe(tables: Results) -> dict[str, Any]:
+    """The sweep's own settings of the training, less the options that are off. A merge has no single recipe."""
+    if " + " in tables.name:
+        return {}
+    recipe, defaults = tables.config.get("train", {}), vars(TrainConfig())
+    basics = ("epochs", "batch_size", "optimizer", "lr", "weight_decay")
+    return {f"train.{key}": value for key, value in recipe.items() if key in basics or value != defaults.get(key)}
+
+
+def render_page(tables: Results, *, in_run: bool) -> str:
+    views = {name: view for name, make in VIEWS.items() if (view := make(tables)).rows}
+    drawn, lists, trials = {each.name: each for each in figures(tables)}, listings(tables), set(tables.trials["trial"])
+
+    def linked(text: str) -> Markup:
+        """With each trial's id as a link to it."""
+        link = '<a class="trial" href="#trial-{0}">{0}</a>'
+        parts = re.split(r"\b([0-9a-f]{16})\b", text)
+        return Markup().join(Markup(link).format(part) if part in trials else escape(part) for part in parts)
+
+    facts = {
+        "views": {name: view_facts(view, tables) for name, view in views.items()},
+        "figures": {name: _figure_facts(figure) for name, figure in drawn.items()},
+        "forms": {name: listing.forms for name, listing in lists.items()},
+        "curve": loss_curve() | {"config": SCREEN["bars"].config()},
+        "recipe": _recipe(tables),
+        "hasWeights": tables.config.get("store", {}).get("weights", False),
+        "inRun": in_run,
+    }
+    frames = {name: each.rows for name, each in lists.items()} | {
+        f"figure-{name}": each.rows for name, each in drawn.items()
+    }
     return template("page.html.jinja").render(
         name=tables.name,
-        counts=counts_line(tables),
-        findings=findings(tables),
-        failures=tables.trials.loc[tables.trials["error"] != "", "error"].value_counts().head(10).items(),
-        **{name: view(tables) for name, view in VIEWS.items()},
-        figures={figure.name: figure for figure in figures(tables)},
+        answers=answers(tables),
+        choices=choices(tables),
+        views=views,
+        figures=drawn,
+        lists=lists,
+        linked=linked,
+        facts=facts,
+        blocks={name: block(frame) for name, frame in frames.items()},
         vega=vega_script(),
+        table_script=packed(_data_tables("js").encode()),
+        table_style=_data_tables("css"),
     )

@@ -1,16 +1,32 @@
 """The tables on whether training loss can pick the model."""
 
 import math
+from itertools import islice
 
 import pandas as pd
 
 from oodcast.harness.reduce.correlations import MOST_TRIALS, STATISTICS
 from oodcast.harness.reduce.norms import NORMS
 from oodcast.harness.reduce.selection import FEWEST_FOR_A_VETO
-from oodcast.harness.report.view import View, number, overlap_note, partial_note, percent
+from oodcast.harness.report.view import View, listed, number, overlap_note, partial_note, percent, settings_text
 from oodcast.harness.store.results import Results
 
 NAMES = ["Pearson", "Spearman", "w. Kendall"]
+MOST_NOTES = 6
+
+
+def decided_notes(tables: Results) -> list[str]:
+    """A sentence for each correlation that one trial, or those at chance, decide."""
+    decided, notes = tables.alignment[tables.alignment["decided_by"] != ""], []
+    at_chance = set(tables.trials["trial"][tables.trials["at_chance"].astype(bool)])
+    groups = list(decided.groupby(["model", "decided_by"], sort=False))
+    for (model, names), rows in groups[:MOST_NOTES]:
+        trials = names.split()
+        who = f"trial {trials[0]}" if len(trials) == 1 else f"trials {listed(trials, 3)}"
+        changes = (f"{row.pearson_without:.2f} on {row.target}, not {row.pearson:.2f}" for row in rows.itertuples())
+        chance = ", at chance level," if at_chance.issuperset(trials) else ""
+        notes.append(f"Without {who}{chance} the Pearson of {model} is {'; '.join(islice(changes, 3))}.")
+    return notes + [f"alignment.csv has {len(groups) - MOST_NOTES} more such cases."] * (len(groups) > MOST_NOTES)
 
 
 def alignment_view(tables: Results) -> View:
@@ -26,12 +42,17 @@ def alignment_view(tables: Results) -> View:
     notes = ["Regret: the best trial's accuracy less that of the trial with the lowest training loss, in points."]
     for note, group in frame[frame["note"] != ""].groupby("note", sort=False):
         notes.append(f"{', '.join(group['model'].unique())}: {note}.")
+    notes += decided_notes(tables)
     reversed_rows = frame[(frame["spearman"] < 0) & (frame["trials"] >= FEWEST_FOR_A_VETO)]
     for model, group in reversed_rows.groupby("model", sort=False):
         notes.append(f"Do not pick {model} by training loss for {', '.join(group['target'])}: it ranks the wrong way.")
     if pruned := int((tables.trials["status"] == "pruned").sum()):
         notes.append(f"{pruned} pruned trials are left out, so these figures describe the survivors alone.")
     header = ["model", "target", "trials", "diverged", *NAMES, "regret"]
+    if (frame["decided_by"] != "").any():
+        notes.insert(1, "A Pearson in brackets is without the trials that decide it.")
+        for cells, pearson in zip(rows, frame["pearson_without"], strict=True):
+            cells[4] += "" if math.isnan(pearson) else f" ({pearson:.2f})"
     if frame.filter(like="regret_").notna().any(axis=None):
         header += ["gradient", "regret", "Hessian", "regret"]
         notes.append("Gradient and Hessian: Spearman and regret with the norm on the target in place of training loss.")
@@ -103,14 +124,23 @@ def selection_view(tables: Results) -> View:
         worst=("regret", "max"),
         advised=("advised", "all"),
         note=("note", "max"),
+        picked=("picked", "unique"),
     )
+    settings = settings_text(tables.trials)
+
+    def picks(trials: list[str]) -> str:
+        return f"{trials[0]} {settings[trials[0]]}".strip() if len(trials) == 1 else f"{len(trials)} trials, by target"
+
     rows = [
-        [*names, "advised" if row.advised else "no" if row.note else "", *map(percent, row.iloc[:3])]
+        [*names, "advised" if row.advised else "no" if row.note else "", picks(row.picked), *map(percent, row.iloc[:3])]
         for names, row in means.iterrows()
     ]
-    header = ["model", "rule", "use", "accuracy", "regret", "worst regret"]
-    notes = ["Means over the targets. selection.csv has each pick.", *_doubts(frame)]
-    return View("The trial that each rule picks, in points", header, rows, notes, labels=3)
+    header = ["model", "rule", "use", "picks", "accuracy", "regret", "worst regret"]
+    notes = [
+        "Means over the labelled targets. Regret is the accuracy lost against the best trial on each target.",
+        *_doubts(frame),
+    ]
+    return View("The trial that each rule picks, in points", header, rows, notes, labels=4)
 
 
 def final_view(tables: Results) -> View:

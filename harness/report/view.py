@@ -1,11 +1,16 @@
 """A table as people read it: rounded, in percent, with its notes. The terminal and the page share these."""
 
 import math
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pandas as pd
 
 from oodcast.harness.store.results import Results
+
+CHECKPOINT = "model.checkpoint"
 
 
 @dataclass(frozen=True)
@@ -30,18 +35,60 @@ def percent(value: float, sign: str = "") -> str:
     return number(100 * value, f"{sign}.1f")
 
 
-def settings_text(trials: pd.DataFrame) -> list[str]:
-    """What sets each trial apart from the others of its model."""
-    names = ["seed", *(name for name in trials if "." in name and name != "model.name")]
-    rows = trials[names].astype(object).to_numpy()
-    return [
-        ", ".join(f"{name}={value}" for name, value in zip(names, row, strict=True) if pd.notna(value)) for row in rows
+def swept_keys(trials: pd.DataFrame) -> list[str]:
+    return [name for name in trials if "." in name and name != "model.name"]
+
+
+def file_names(paths: pd.Series) -> pd.Series:
+    """Each path without the folders that all of them share."""
+    given = {path: Path(path).absolute() for path in paths.dropna().unique() if path}
+    shared = os.path.commonpath([each.parent for each in given.values()] or [Path("/")])
+    return paths.map({path: str(each.relative_to(shared)) for path, each in given.items()})
+
+
+def settings_text(trials: pd.DataFrame) -> pd.Series:
+    """By trial id: its checkpoint's file, and what else sets it apart from the others of its model."""
+    shown = trials.set_index("trial")[[*swept_keys(trials), "seed"]].replace("", None)
+    differs = shown.groupby(trials["model"].to_numpy()).transform("nunique", dropna=False) > 1
+    if CHECKPOINT in shown:
+        shown[CHECKPOINT], differs[CHECKPOINT] = file_names(shown[CHECKPOINT]), True
+    rows = shown.astype(object).where(differs).to_numpy()
+    texts = [
+        ", ".join(_setting(name, value) for name, value in zip(shown, row, strict=True) if pd.notna(value))
+        for row in rows
     ]
+    return pd.Series(texts, shown.index, dtype=object)
+
+
+def _setting(name: str, value: object) -> str:
+    if name == CHECKPOINT:
+        return str(value)
+    return f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value}"
+
+
+def described(trials: pd.DataFrame, trial: str) -> str:
+    """The trial's model, and its settings that differ from other trials'."""
+    model = trials["model"][trials["trial"] == trial].iloc[0]
+    settings = settings_text(trials[(trials["model"] == model) | (CHECKPOINT in trials)])[trial]
+    return f"{model} with {settings}" if settings else str(model)
+
+
+def listed(names: Iterable[object], most: int = 6, last: str = "and") -> str:
+    texts = list(map(str, names))
+    if len(texts) > most:
+        return f"{', '.join(texts[:most])} {last} {len(texts) - most:,} more"
+    return f" {last} ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def counts_line(tables: Results) -> str:
     counts = tables.trials["status"].value_counts()
-    return f"{len(tables.trials):,} trials: " + ", ".join(f"{count:,} {status}" for status, count in counts.items())
+    return f"{counted(len(tables.trials), 'trial')}: " + ", ".join(
+        f"{count:,} {status}" for status, count in counts.items()
+    )
 
 
 def overlap_note(tables: Results) -> list[str]:

@@ -22,6 +22,7 @@ from oodcast.harness.store.run import Run
 MOST_ROWS = 10_000
 """W&B cuts a logged table here."""
 MOST_POINTS = 500
+FINISHED = ("done", "diverged", "pruned")
 TABLES = ("leaderboard", "alignment", "targets", "trials", "estimates")
 
 
@@ -74,7 +75,7 @@ class Publisher:
         with self.open_run("sweep", tables.name, "sweep", {}) as opened:
             shown = {name: wandb.Table(dataframe=tables[name][:MOST_ROWS]) for name in TABLES if len(tables[name])}
             drawn = {
-                each.name: vl_convert.vegalite_to_png(each.spec, scale=2, allowed_base_urls=[])
+                each.name: vl_convert.vegalite_to_png(each.on_screen(), scale=2, allowed_base_urls=[])
                 for each in figures(tables)
             }
             opened.log(
@@ -89,7 +90,7 @@ def trial_records(run: Run, tables: Results, most: int) -> Iterator[tuple[str, d
     """The id, config and summary of finished trials. Beyond `most`, a sample that stays put as the sweep goes on."""
     plan = run.plan()
     sample = {trial.id: trial for trial in sorted(plan.trials, key=lambda trial: trial.id)[:most]}
-    finished = tables.trials[tables.trials["trial"].isin(sample) & ~tables.trials["status"].isin(["pending", "failed"])]
+    finished = tables.trials[tables.trials["trial"].isin(sample) & tables.trials["status"].isin(FINISHED)]
     evaluations, estimates = (
         dict(list(tables[name][tables[name]["trial"].isin(sample)].groupby("trial")))
         for name in ("evaluations", "estimates")

@@ -16,3 +16,5 @@ class Stop:
     """Held while training. Once the job is asked to stop, it ends as soon as this is free."""
     progressed: bool = False
     """Whether the job has saved any work."""
+    chunks: int = 0
+    """How many it has trained, by which a job knows that its training moves."""

@@ -53,7 +53,7 @@ def score_trial(context: Context, trial: Trial, trained: Classifier | None, shar
             seed=trial.seed,
             keep_meta_logits=plan.meta_logits_bytes(suite, subset) > 0,
             keep_features=plan.config.store.features,
-            keep_meta_images=plan.meta_images_bytes(suite, subset) > 0,
+            keep_meta_images=subset.meta_fingerprint in plan.meta_images_bytes(),
             share=share,
         )
         score_model(model, request, context.cache, progress)

@@ -248,13 +248,19 @@ class Plan:
         wanted = any(estimator.regressed for estimator in self.estimators)
         return size if wanted and size <= self.config.store.meta_logits_mb * 1e6 else 0
 
-    def meta_images_bytes(self, suite: Suite, subset: ClassSubset) -> int:
-        """What the cache keeps of meta-sets that are made on a CPU: those that trials share and memory cannot hold."""
-        size = self.config.meta.sets * subset.meta_size(self.config.meta) * suite.channels * suite.size**2
-        wanted = subset.validation and any(estimator.regressed for estimator in self.estimators)
-        if not (wanted and META_BYTES < size <= self.config.store.meta_images_gb * 1e9):
-            return 0
-        return size if sum(self.suite(trial) is suite for trial in self.trials) > 1 else 0
+    def meta_images_bytes(self) -> dict[str, int]:
+        """By fingerprint, the meta-sets that the cache keeps if they are made on a CPU.
+
+        Those are the ones that trials share and memory cannot hold, as long as `store.meta_images_gb` has room.
+        """
+        kept, meta = dict[str, int](), self.config.meta
+        for index, suite in enumerate(self.suites if any(each.regressed for each in self.estimators) else []):
+            for subset in (each for each in suite.class_subsets if each.validation):
+                size = meta.sets * subset.meta_size(meta) * suite.channels * suite.size**2
+                fits = META_BYTES < size <= self.config.store.meta_images_gb * 1e9 - sum(kept.values())
+                if fits and sum(self.setups[trial.setup].suite == index for trial in self.trials) > 1:
+                    kept[subset.meta_fingerprint] = size
+        return kept
 
 
 def geometry_of(holder: Suite | Preprocessing | DataConfig) -> dict[str, Any]:

@@ -131,6 +131,10 @@ class TrainConfig:
         return any((self.shift, self.crop_area, self.colour_jitter, self.randaugment_ops, self.mixup, self.cutmix))
 
     @property
+    def varies_images(self) -> bool:
+        return bool(self.augments or self.hflip or self.vflip or self.grey_chance)
+
+    @property
     def is_plain_sgd(self) -> bool:
         return self.optimizer == "sgd" and self.precision == "float32" and not self.micro_batch
 

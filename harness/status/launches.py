@@ -125,11 +125,14 @@ class Launch:
         """Trial ids by job id. Empty until the jobs are submitted."""
         return read_json(self.path / "packs.json", dict[str, list[str]]) if self.is_marked("packs.json") else {}
 
-    def record_failure(self, trial: Trial, failure: Failure) -> None:
-        """The first failure of a trial stands: the other ranks' errors only follow from it."""
+    def record_failure(self, trial: Trial, failure: Failure, *, may_halt: bool = True) -> None:
+        """The first failure of a trial stands: the other ranks' errors only follow from it.
+
+        The fault of one node must not halt the model on the others, so such failures each count as their own kind.
+        """
         if trial.id not in self.failure_files():
             model = digest(self.plan.setups[trial.setup].label)
-            name = f"{trial.id}-{model}-{digest(cause_kind(failure.cause))}.json"
+            name = f"{trial.id}-{model}-{digest(cause_kind(failure.cause) if may_halt else trial.id)}.json"
             write_json(self.path / "failures" / name, failure)
 
     def failure_files(self) -> dict[str, Path]:

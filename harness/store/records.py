@@ -90,6 +90,13 @@ class Norms(NamedTuple):
     hessian_norm: float
 
 
+class CurvePoint(NamedTuple):
+    """The mean running loss of one epoch. The reducer keeps some of a trial's, for the report."""
+
+    epoch: int
+    loss: float
+
+
 class EpochNorms(NamedTuple):
     epoch: int
     name: str

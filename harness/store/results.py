@@ -14,7 +14,9 @@ from oodcast.harness.errors import BadInput
 from oodcast.harness.store import hdf5
 
 OPTIONAL_COLUMNS: dict[str, dict[str, Any]] = {
-    "trials": {"parent": "", "source": "", "preserving": False, "vp_form": False, "augmented": False},
+    "trials": {"parent": "", "source": "", "preserving": False, "vp_form": False, "augmented": False}
+    | {"source_name": "", "validation_images": 0, "at_chance": False},
+    "alignment": {"decided_by": "", "pearson_without": np.nan, "spearman_without": np.nan},
     "estimates": {"low": np.nan, "high": np.nan, "doubt": "", "meta_error": np.nan}
     | dict.fromkeys(["scenario", "kind", "source", "part"], ""),
     "estimators": {"extra": "", "citation": "", "developed_on_test": False, "new": False},
@@ -30,6 +32,7 @@ OPTIONAL_TABLES = {
     "warnings": ["warning"],
     "norms": ["trial", "model", "estimator", "target", "subset", "images", "gradient_norm", "hessian_norm"],
     "epoch_norms": ["trial", "model", "epoch", "set", "subset", "images", "gradient_norm", "hessian_norm"],
+    "curves": ["trial", "epoch", "loss"],
     "published": ["source", "measure", "name", "target", "paper", "measured"],
     "comparison": ["target", "side", "model"],
     "breakdown": ["by", "group", "estimator", "mae", "spread", "worst", "cells", "rank"],
@@ -60,6 +63,10 @@ class Results(dict[str, pd.DataFrame]):
         return self[name]
 
 
+def with_optional_columns(name: str, frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.assign(**{key: each for key, each in OPTIONAL_COLUMNS[name].items() if key not in frame})
+
+
 def load_results(run: str | PathLike[str]) -> Results:
     """The tables of a run folder, or of its `results.h5`. Accuracies and errors are fractions."""
     path = Path(run) / "results.h5" if Path(run).is_dir() else Path(run)
@@ -68,10 +75,8 @@ def load_results(run: str | PathLike[str]) -> Results:
     with hdf5.read(path) as file:
         results = Results(read_frames(file["tables"]))
         results.name, results.config = file.attrs["name"], json.loads(file.attrs["config"])
-    for name, defaults in OPTIONAL_COLUMNS.items():
-        results[name] = results[name].assign(
-            **{key: each for key, each in defaults.items() if key not in results[name]}
-        )
+    for name in OPTIONAL_COLUMNS:
+        results[name] = with_optional_columns(name, results[name])
     if "trained" not in results.trials:
         results["trials"] = results.trials.assign(trained=results.trials["status"] == "done")
     for name, columns in OPTIONAL_TABLES.items():

@@ -20,9 +20,8 @@ def head_and_features(
 
     None unless that gives the same training in less time. All ranks must call this together.
     """
-    same_images = not (recipe.augments or recipe.hflip or recipe.vflip or recipe.grey_chance)
     repeats = recipe.steps_on(len(images)) * min(recipe.batch_size, len(images)) > len(images)
-    if not (recipe.freeze_backbone and same_images and repeats):
+    if not (recipe.freeze_backbone and not recipe.varies_images and repeats):
         return None
     head, *others = model.heads()
     if others or not isinstance(head, nn.Linear) or 4 * len(images) * head.in_features > MOST_BYTES:

@@ -44,11 +44,14 @@ class Step:
 
     def __call__(self, batch: Batch, lr: float | Tensor) -> Tensor:
         self.optimizer.zero_grad()
-        first, *others = [self._backward(part) for part in self._parts(batch)]
+        *earlier, last = self._parts(batch)
+        with self.net.no_sync() if isinstance(self.net, DistributedDataParallel) else nullcontext():
+            losses = [self._backward(part) for part in earlier]
+        loss = sum(losses, self._backward(last))
         self.scaler.step(self.optimizer, lr)  # type: ignore[arg-type]
         self.scaler.update()
         self.optimizer.zero_grad()
-        return sum(others, first)
+        return loss
 
     def _parts(self, batch: Batch) -> list[Batch]:
         """The micro-batches. Each has the same rows of the global batch, for any number of ranks."""

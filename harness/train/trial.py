@@ -74,6 +74,7 @@ class Training:
     def after_chunk(self) -> bool:
         """Prune at a rung, and save a checkpoint when one is due. True if the job must stop, and one is saved."""
         trainer, now = self.trainer, time.monotonic()
+        self.context.stop.chunks += 1
         new_steps = trainer.losses.steps - self.last_read[0]
         if new_steps:
             self.step_seconds.append((now - self.last_read[1]) / new_steps / self.company)

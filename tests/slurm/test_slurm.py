@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from oodcast.harness.spec.settings import ClusterConfig
+from oodcast.harness.status.launches import Launch
 from tests.helpers import NETS, TINY, counts, logs, oodcast, skip_without, stamps, start, table, wait_until, weights
 
 SCRIPT = Path(__file__).with_name("slurm-local.sh")
@@ -182,12 +183,18 @@ def test_tight_site_limits_on_a_cluster_without_gpus(tmp_path):
 
 def test_a_job_that_cannot_use_its_gpu_fails_and_names_the_remedy(slurm, tmp_path):
     (driver := tmp_path / "nvidia-smi").touch(0o755)
-    sweep = ["search.seeds=2", "cluster.pack_size=2", f"cluster.setup=['export PATH={driver.parent}:$PATH']"]
+    sweep = [
+        "search.seeds=2",
+        "cluster.max_failures=2",
+        "cluster.pack_size=2",
+        f"cluster.setup=['export PATH={driver.parent}:$PATH']",
+    ]
     slurm.run(*sweep, "--out", tmp_path / "out")
     slurm.drain()
     assert slurm.counts(tmp_path / "out")["failed"] == 2
     assert "cannot use the GPU" in slurm.oodcast("status", tmp_path / "out").stdout
     assert not stamps(tmp_path / "out")
+    assert not Launch(tmp_path / "out/launches/1").halted_models()  # The model would go on on other nodes.
 
 
 @pytest.mark.parametrize("settings", [["gres=gpu:2"], ["gpus_per_task=1", "tasks_per_node=2"]])
@@ -224,6 +231,14 @@ def test_costly_scores_are_spread_over_jobs_with_no_piece_done_twice(slurm, tmp_
     oodcast("run", TINY, *sweep, "--out", tmp_path / "whole")
     spread, whole = (table(tmp_path / out, "estimates")["predicted"].tolist() for out in ("spread", "whole"))
     assert spread == pytest.approx(whole, abs=1e-3)
+
+
+def test_a_share_on_a_bad_node_fails_no_trial(slurm, tmp_path):
+    (tmp_path / "nvidia-smi").touch(0o755)
+    setup = f"""cluster.setup=['test "$SLURM_ARRAY_TASK_ID" = 1 && export PATH={tmp_path}:$PATH']"""
+    slurm.run("estimators=[projnorm]", "cluster.scoring_jobs=2", setup, "--wait", "--out", tmp_path / "out")
+    assert "cannot use the GPU" in logs(tmp_path / "out")
+    assert table(tmp_path / "out", "estimates")["predicted"].notna().tolist() == [True]
 
 
 def test_the_check_of_a_cluster_passes_with_gloo(slurm, tmp_path):

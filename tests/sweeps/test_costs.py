@@ -6,7 +6,6 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from oodcast.datasets import corruptions
 from oodcast.datasets.meta import MetaSets
@@ -43,12 +42,13 @@ def at_full_size(sweep, folder, *settings):
     plan, _ = make_plan(sweep, config, download=False)
     source = published_counts(data.source)
     targets = [count for each in data.targets for count in published_counts(each)] or [max(source)]
+    held_out = min(10_000, int(data.validation * sum(source)))
 
     def enlarged(suite):
-        validation = suite.validation and replace(suite.validation, images=int(data.validation * sum(source)))
+        validation = suite.validation and replace(suite.validation, images=held_out)
         return replace(
             suite,
-            train=replace(suite.train, images=sum(source)),
+            train=replace(suite.train, images=sum(source) - held_out),
             class_subsets=[replace(suite.class_subsets[0], validation=validation)],
             targets=[replace(suite.targets[0], images=count) for count in targets],
         )
@@ -74,12 +74,9 @@ def test_without_micro_batches_projnorm_at_448_pixels_does_not_fit_and_the_dry_r
     assert "GPU-hours" in oodcast("run", TINY, "--dry-run", "--out", tmp_path / "out").stdout
 
 
-@pytest.mark.parametrize("name", ["resnet18", "mobilenetv3_small_050", "mlp"])
-def test_operations_are_counted_as_torch_counts_them(name):
-    net, inputs = create_model(name, num_classes=10).eval(), torch.zeros(2, 3, 32, 32)
-    with FlopCounterMode(display=False) as counter:
-        net(inputs)
-    assert footprint(net, inputs, gradients=True).flops == pytest.approx(counter.get_total_flops() / 2, rel=0.02)
+def test_resnet_50_has_its_published_operations():
+    net, inputs = create_model("resnet50", num_classes=1000).eval(), torch.zeros(1, 3, 224, 224)
+    assert footprint(net, inputs, gradients=False).flops == pytest.approx(2 * 4.09e9, rel=0.01)
 
 
 def test_activations_are_the_tensors_that_the_backward_pass_reads():

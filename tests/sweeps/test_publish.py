@@ -2,10 +2,15 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
 
+from oodcast import pick
+from oodcast.harness.spec.settings import ClusterConfig
+from oodcast.harness.status.launches import claim, launches
+from oodcast.harness.store.run import Run
 from tests.helpers import TINY, oodcast, stamps, table
 from tests.wandb_stub import Service, offline_records
 
@@ -82,3 +87,48 @@ def test_publishing_again_updates_the_runs_and_the_report_through_refusals(run, 
         False,
         True,
     ]
+
+
+def test_a_search_with_variants_is_published_while_it_runs_and_opens_with_the_pages_answers(service, tmp_path):
+    """It has what the papers' sweeps have: variants, a random search, pruning, final nets and a paper's figures."""
+    out, to_stub = tmp_path / "run", service.environment | {"WANDB_MODE": "online"}
+    variants = "{default: {model: mlp}, vp: {model: vp_mlp, data.validation: 0}}"
+    search = [f"search.variants={variants}", "search.random.train.lr={low: 0.001, high: 0.2, log: true}"]
+    search += ["search.samples=3", "search.asha.metric=validation_accuracy", "search.final=true"]
+    sweep = ["run", TINY, *search, "published={Table 1: {pearson: {vp: {optical_digits: 0.9}}}}", "--out", out]
+    oodcast(*sweep, "--only", "model=default")
+    run = Run(out)
+    waiting = [trial for trial in run.plan().trials if not run.is_done(run.plan(), trial)]
+    launch = claim(run, run.plan(), ClusterConfig(), waiting, launches(run), "run")  # This process holds it.
+    launch.save_packs({"job": waiting})
+    oodcast("publish", out, env=to_stub)
+    assert "running" in set(table(out, "trials")["status"])
+    launch.mark("closed")
+    oodcast(*sweep)
+    oodcast("publish", out, env=to_stub)
+
+    assert len({sent["name"] for sent in service.sent("UpsertBucket") if sent.get("name")}) == 6 + 2 + 1
+    for lines in service.history.values():
+        steps = [json.loads(line)["_step"] for line in lines]
+        assert steps == sorted(set(steps))
+    first, second = service.sent("upsertView")
+    assert (first["id"], second["id"]) == (None, "report-1")
+    page = (out / "report.html").read_text()
+    asked = re.findall("<h2>(.*?)</h2>", page[page.index('id="answers"') : page.index('<section id="nets"')])
+    blocks = [block for block in json.loads(second["spec"])["blocks"] if block["type"] == "heading"]
+    assert [block["children"][0]["text"] for block in blocks[: len(asked)]] == asked
+    assert pick(out, only=["model=default"]).name in second["spec"]
+
+
+def test_checkpoints_go_by_their_files_in_pick_the_tables_and_wandb(finished, service, tmp_path):
+    for name, weights in zip(("early", "late"), finished.glob("trials/*/weights.pt"), strict=True):
+        (tmp_path / name).mkdir()
+        shutil.copy(weights, tmp_path / name / "best.pth")
+    files = f"search.grid.model.checkpoint=[{tmp_path}/early/best.pth,{tmp_path}/late/best.pth]"
+    data = ["data.mean=[0.13]", "data.std=[0.25]", "data.targets=[optical_digits:test,unlabelled:mnist_5k:test]"]
+    out = tmp_path / "run"
+    oodcast("run", TINY, files, *data, "train.epochs=0", "allow_weak=true", "estimators=[ac]", "--out", out)
+    assert re.search(r"It is mlp with (early|late)/best.pth\.", oodcast("pick", out).stdout)
+    assert set(table(out, "estimates")["checkpoint"]) == {"early/best.pth", "late/best.pth"}
+    oodcast("publish", out, env=service.environment | {"WANDB_MODE": "online"})
+    assert "/best.pth" in service.sent("upsertView")[0]["spec"]

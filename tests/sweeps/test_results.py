@@ -16,6 +16,7 @@ from sklearn.linear_model import LinearRegression
 from oodcast import load_results
 from oodcast.models import create_model
 from tests.helpers import TINY, counts, oodcast, table
+from tests.reports import saved
 
 pytestmark = pytest.mark.xdist_group("results")
 OWN = Path(__file__).parents[1] / "estimators.py"
@@ -101,15 +102,16 @@ def test_plain_h5py_reads_the_norms_behind_an_estimate(run):
         assert row["r2"] == pytest.approx(line.score(group["meta"][()], group["meta_accuracy"][()]))
 
 
-def test_the_report_draws_offline_with_hover_and_keeps_names_as_text(run, page):
+def test_the_report_keeps_names_as_text_in_the_page_and_in_what_it_saves(run, page):
     page.goto((run / "report.html").as_uri())
-    for figure in ("losses", "leaderboard", "estimates", "scores-1"):
-        page.wait_for_selector(f"#{figure} .role-mark path")
-    points = page.locator("#losses .mark-symbol.role-mark path")
-    assert points.count() == 4 * 2
-    points.first.hover(force=True)
-    assert "train.lr=" in page.inner_text("#vg-tooltip-element")
-    assert VANDAL in page.inner_text("body")
+    page.select_option("select[name=estimator]", VANDAL)
+    page.click("text=Every estimate, with its signed error")
+    for part in ("#errors", "#estimates", "#list-cells", "#list-left_out"):
+        page.locator(part).scroll_into_view_if_needed()
+        page.locator(part).get_by_text(VANDAL).first.wait_for()
+    assert "cannot count to 1000" in page.inner_text("#list-left_out")
+    for part in ("#list-cells", "#table-leaderboard"):
+        assert set(pd.read_csv(saved(page, part, "CSV"))["estimator"]) == {f"'{VANDAL}"}
 
 
 def test_a_second_reduce_opens_no_trial_file_that_it_has_read(run, tmp_path):

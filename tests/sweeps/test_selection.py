@@ -107,7 +107,7 @@ def test_the_picked_net_loads_with_and_without_the_library_and_has_its_stored_ac
     [
         ([], "trained on different data"),
         (["--rule", "oracle"], "give --target"),
-        (["--rule", "cot"], "has the rules train_loss, validation_accuracy, oracle"),
+        (["--rule", "cot"], "there are: train_loss, validation_accuracy, oracle"),
         (["--only", "model=kept", "--rule", "validation_accuracy"], "cannot pick"),
     ],
 )

@@ -10,7 +10,7 @@ from oodcast.harness.reduce.run import with_statistics
 from oodcast.harness.reduce.tables import ESTIMATES, estimator_table
 from oodcast.harness.spec.settings import MetaConfig
 from oodcast.harness.store.benchmark import Benchmark
-from oodcast.harness.store.results import OPTIONAL_TABLES, Results
+from oodcast.harness.store.results import OPTIONAL_TABLES, Results, with_optional_columns
 from oodcast.harness.store.rows import Cell, Row
 
 NUMBERS = ["predicted", "low", "high", "r2", "meta_error", "seconds"]
@@ -32,7 +32,7 @@ def benchmark_tables(benchmark: Benchmark, rows: list[Row], part: str) -> Result
     estimates = estimates.fillna({"doubt": "", "note": NOT_COMPUTED})
     estimates["note"] = estimates["note"].where(estimates["eligible"], AT_CHANCE)
     tables = Results({name: pd.DataFrame(columns=columns) for name, columns in OPTIONAL_TABLES.items()}).replaced(
-        trials=stored["trials"][stored["trials"]["trial"].isin(cells["trial"])],
+        trials=with_optional_columns("trials", stored["trials"][stored["trials"]["trial"].isin(cells["trial"])]),
         evaluations=stored["evaluations"][stored["evaluations"]["trial"].isin(cells["trial"])],
         sets=stored["sets"][stored["sets"]["source"].isin(cells["source"])],
         estimates=estimates[ESTIMATES],

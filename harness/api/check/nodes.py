@@ -28,7 +28,7 @@ class TwoNodes:
     """All four sweeps are queued at once, since each may have to wait for its nodes."""
 
     def __init__(self, home: Path, cluster: Sequence[str], *, quick: bool) -> None:
-        self.home, self.hang_s = home, 5 if quick else 60
+        self.home, self.hang_s = home, 15 if quick else 60
         timed = {"model": "lenet"} if quick else {"model": "wrn_16_10", "train.batch_size": 256}
         variants = json.dumps({"small": {"model": NET, "train.steps": STEPS}, "timed": timed})
         both = [f"search.variants={variants}", "cluster.pack_size=2"]
@@ -41,7 +41,7 @@ class TwoNodes:
         self.runs: dict[str, Run] = {}
         self.released: dict[str, float] = {}
         """When each held training was let go."""
-        self.hang_seconds = 0.0
+        self.hang_seconds, self.most_hang_seconds = 0.0, 2 * self.hang_s + 120
 
     def findings(self) -> Iterator[Finding]:
         try:
@@ -82,7 +82,7 @@ class TwoNodes:
                 self.released[name] = time.monotonic()
         if "hang" in self.released and _jobs(self.runs["hang"], "RUNNING"):
             self.hang_seconds = time.monotonic() - self.released["hang"]
-            if self.hang_seconds > 5 * self.hang_s + 60:
+            if self.hang_seconds > self.most_hang_seconds:
                 slurm_command("scancel", *_jobs(self.runs["hang"], "RUNNING"))
         for job in _jobs(self.runs["requeue"], "PENDING") if "requeue" in self.released else []:
             time.sleep(PAUSE_SECONDS)  # A job that is released sooner has its credential revoked.
@@ -117,8 +117,10 @@ class TwoNodes:
     def _hang(self, subject: str) -> Finding:
         run = self.runs["hang"]
         causes = [failure.cause for failure in read_status(run, run.plan()).failures.values()]
-        if not any("hung" in cause for cause in causes):
-            return Finding(subject, "FAILED", causes[0] if causes else "the job did not end by itself")
+        if self.hang_seconds > self.most_hang_seconds:
+            return Finding(subject, "FAILED", f"it was still running after {self.hang_seconds:.0f} s")
+        if "hang" not in self.released or not any("hung" in cause for cause in causes):
+            return Finding(subject, "FAILED", f"it ended for another reason: {', '.join(causes) or 'see its log'}")
         return Finding(subject, "passed", f"after {self.hang_seconds:.0f} s, with cluster.hang_s={self.hang_s}")
 
 
