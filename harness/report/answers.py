@@ -144,7 +144,7 @@ def _estimator(tables: Results) -> Iterator[str]:
         f"{best.estimator} {lead}: it is off by {percent(best.mae)} points on average{interval}, "
         f"and by {percent(best.worst)} at worst."
         + " It was developed on these data, which flatters it."
-        * bool(best.developed_on_test)
+        * bool(best.developed_on_test and tables.benchmark)
     )
     if tied:
         yield f"These data cannot tell it from {listed(tied)}."

@@ -14,6 +14,7 @@ import torch
 from oodcast.harness.spec.settings import ClusterConfig
 from oodcast.harness.status.launches import Launch
 from tests.helpers import NETS, TINY, counts, logs, oodcast, skip_without, stamps, start, table, wait_until, weights
+from tests.tutorials import follow
 
 SCRIPT = Path(__file__).with_name("slurm-local.sh")
 pytestmark = pytest.mark.xdist_group("slurm")
@@ -239,6 +240,11 @@ def test_a_share_on_a_bad_node_fails_no_trial(slurm, tmp_path):
     slurm.run("estimators=[projnorm]", "cluster.scoring_jobs=2", setup, "--wait", "--out", tmp_path / "out")
     assert "cannot use the GPU" in logs(tmp_path / "out")
     assert table(tmp_path / "out", "estimates")["predicted"].notna().tolist() == [True]
+
+
+def test_the_tutorial_on_a_sweep(slurm, tmp_path):
+    follow("sweep-on-slurm", tmp_path, slurm.prefix)
+    assert table(tmp_path / "runs/mine", "trials")["status"].tolist() == ["done"] * 6
 
 
 def test_the_check_of_a_cluster_passes_with_gloo(slurm, tmp_path):
