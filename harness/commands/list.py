@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from oodcast.harness.api import summaries
 from oodcast.harness.code import PACKAGE
 from oodcast.harness.errors import BadInput
+from oodcast.harness.spec import summaries
 from oodcast.harness.spec.meanings import KEYS
 from oodcast.harness.spec.settings import ClusterConfig, SweepConfig
 
@@ -20,7 +20,9 @@ UNSET: tuple[object, ...] = (None, "", "???", [], {})
 
 def main(arguments: Namespace) -> int:
     lines, word = _lines(arguments.what, bool(arguments.word)), (arguments.word or "").lower()
-    shown = {name: line for name, line in lines.items() if word in f"{name} {line}".lower()}
+    shown = {
+        name: line for name, line in lines.items() if word in name.lower() or word.replace("_", " ") in line.lower()
+    }
     if not shown:
         close = difflib.get_close_matches(word, lines)
         advice = f"; did you mean {' or '.join(close)}?" if close else ""

@@ -131,6 +131,8 @@ def key_errors() -> Iterator[None]:
         key, message = str(cause.full_key), str(cause).splitlines()[0]
         if isinstance(cause, MissingMandatoryValue):
             message = "it needs a value"
+        elif "is not a ListConfig" in message:
+            message = "it takes a list in brackets, such as [a] or [a,b]"
         elif isinstance(cause, AttributeError | KeyError):
             close = difflib.get_close_matches(key, flatten(OmegaConf.to_container(OmegaConf.structured(RunConfig))))
             message = "there is no such key" + (f"; did you mean {close[0]}?" if close else "")

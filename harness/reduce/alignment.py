@@ -20,7 +20,7 @@ COLUMNS = (
     *(f"{name}_better_half{end}" for name in STATISTICS for end in ENDS),
     *("picked", "picked_accuracy", "best_accuracy", "pruned", "partial", "note"),
     *(f"{name}_{norm}" for norm in NORMS for name in NORM_STATISTICS),
-    *("decided_by", "pearson_without", "spearman_without"),
+    *("decided_by", "pearson_without", "spearman_without", "spearman_finite"),
 )
 FEWEST = 3
 CHANGE_BY_CHANCE, CHANGE_BY_ONE = 0.1, 0.2
@@ -72,6 +72,7 @@ def align(train: Array, test: Array, accuracy: Array) -> dict[str, Any]:
     ranks = stats.rankdata(np.where(sound, train, np.inf))
     better = sound & (ranks <= np.median(ranks))
     row |= _correlations(train[better], test[better], "_better_half")[0]
+    row["spearman_finite"] = _correlations(train[sound], test[sound], bootstrap=False)[0]["spearman"]
     picked = accuracy[np.nanargmin(train)] if np.isfinite(train).any() else math.nan
     best = accuracy[sound].max() if sound.any() else math.nan
     return row | {

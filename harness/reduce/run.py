@@ -9,7 +9,7 @@ from oodcast.harness.reduce.alignment import alignment_table, by_severity
 from oodcast.harness.reduce.breakdown import breakdown_table
 from oodcast.harness.reduce.collect import Collected, collect
 from oodcast.harness.reduce.comparison import comparison_table
-from oodcast.harness.reduce.leaderboard import leaderboard_tables, ranked_estimates, target_table
+from oodcast.harness.reduce.leaderboard import AT_CHANCE, leaderboard_tables, ranked_estimates, target_table
 from oodcast.harness.reduce.points import score_points
 from oodcast.harness.reduce.published import with_measured
 from oodcast.harness.reduce.selection import final_table, selection_table
@@ -35,8 +35,12 @@ def with_statistics(tables: Results) -> Results:
     estimates, names = ranked_estimates(tables)
     search = tables.evaluations[tables.evaluations["trial"].isin(tables.trials["trial"][tables.trials["parent"] == ""])]
     leaderboard, differences = leaderboard_tables(estimates, names, tables)
-    at_chance = set(tables.trials["trial"][tables.trials["at_chance"].astype(bool)])
+    # The results of an earlier release have this fact among the estimates alone.
+    flagged = tables.trials["trial"].isin(estimates["trial"][estimates["note"] == AT_CHANCE])
+    trials = tables.trials.assign(at_chance=tables.trials["at_chance"].astype(bool) | flagged)
+    at_chance = set(trials["trial"][trials["at_chance"]])
     tables = tables.replaced(
+        trials=trials,
         alignment=alignment_table(search, at_chance),
         severity=alignment_table(by_severity(search), at_chance),
         selection=selection_table(tables),

@@ -83,7 +83,7 @@ def evidence(selection: pd.DataFrame, model: str) -> str:
     else:
         verdict = f"the labelled targets support picking by {regrets.idxmin()}"
     costs = " and ".join(f"{name} loses {100 * regret:.1f}" for name, regret in regrets.items())
-    sentences = [f"For {model}, {verdict}: against the best trial, {costs} points on the mean target."]
+    sentences = [f"For {model}, {verdict}: against the best trial, {costs} points on average over the targets."]
     if doubt := own["note"].max():
         sentences.append(f"Do not pick {model} by training loss without such labels: {doubt}.")
     return " ".join(sentences)

@@ -20,6 +20,7 @@ from oodcast.harness.reduce.norms import epoch_norms_table, norms_table, with_me
 from oodcast.harness.reduce.published import published_figures
 from oodcast.harness.spec.ids import estimate_key
 from oodcast.harness.spec.plan import VARIANT, EstimatorInfo, Plan
+from oodcast.harness.spec.settings import TrainConfig
 from oodcast.harness.status.trials import Status
 from oodcast.harness.store.results import Results
 from oodcast.harness.store.run import Run
@@ -32,6 +33,7 @@ ESTIMATES = [
     *("scenario", "kind", "source", "part"),
 ]
 SETS = ["target", "fingerprint", "source", "meta_sets", "development", "extra", "scenario", "kind"]
+MAIN_SETTINGS = ("epochs", "batch_size", "optimizer", "lr", "weight_decay")
 METRICS = ["loss", "accuracy", "balanced_accuracy"]
 
 
@@ -146,6 +148,7 @@ def trial_table(plan: Plan, collected: Collected) -> pd.DataFrame:
         trial=[trial.id for trial in plan.trials],
         seed=[trial.seed for trial in plan.trials],
         parent=[trial.parent for trial in plan.trials],
+        fixed_settings=_fixed_settings(plan),
         augmented=[plan.recipe(trial).augments for trial in plan.trials],
     )
     summary = (
@@ -160,6 +163,26 @@ def trial_table(plan: Plan, collected: Collected) -> pd.DataFrame:
     return trials.assign(
         trained=(trials["outcome"] == "done") & evaluated, at_chance=accuracy <= _chance_level(trials["classes"])
     )
+
+
+def _fixed_settings(plan: Plan) -> list[str]:
+    """For each trial, the settings that have no column: the main ones, and any other that is not at its default."""
+    texts: dict[tuple[object, ...], str] = {}
+    for trial in plan.trials:
+        if (key := (trial.setup, *trial.settings)) not in texts:
+            recipe, suite = plan.recipe(trial), plan.suite(trial)
+            train = {
+                name: value
+                for name, value in vars(recipe).items()
+                if name in MAIN_SETTINGS or value != getattr(TrainConfig, name)
+            }
+            if recipe.steps is not None:
+                del train["epochs"]
+            found = {f"train.{name}": value for name, value in train.items()} if recipe.cycle_steps(1) else {}
+            found |= {f"model.options.{name}": value for name, value in plan.setups[trial.setup].model.options.items()}
+            found["data.size"] = suite.size
+            texts[key] = ", ".join(f"{name}={value}" for name, value in found.items() if name not in trial.settings)
+    return [texts[trial.setup, *trial.settings] for trial in plan.trials]
 
 
 def _chance_level(classes: pd.Series) -> pd.Series:

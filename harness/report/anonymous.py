@@ -6,9 +6,20 @@ import socket
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from oodcast.harness.report.view import CHECKPOINT
 from oodcast.harness.store.results import Results
 
 PLACES = {"root", "cache"}
+
+
+def _told_apart(paths: pd.Series) -> pd.Series:
+    """Checkpoints often share a name, and differ only in their folders. Such names get a number."""
+    names = {path: Path(path).name for path in paths.dropna().unique()}
+    if len(set(names.values())) == len(names):
+        return paths
+    return paths.map({path: f"{number}-{name}" for number, (path, name) in enumerate(names.items(), 1)})
 
 
 def anonymised(tables: Results) -> Results:
@@ -43,6 +54,8 @@ def anonymised(tables: Results) -> Results:
         texts = {column: frame[column] for column in frame.select_dtypes(exclude=["number", "bool"])}
         if column := {"trials": "error", "estimates": "note"}.get(name):
             texts[column] = frame[column].map({text: kind_of_error(text) for text in frame[column].unique()})
+        if name == "trials" and CHECKPOINT in texts:
+            texts[CHECKPOINT] = _told_apart(frame[CHECKPOINT])
         frames[name] = frame.assign(
             **{key: each.map({text: clean(text) for text in each.unique()}) for key, each in texts.items()}
         )

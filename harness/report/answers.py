@@ -9,12 +9,14 @@ from scipy.stats import binomtest
 
 from oodcast.harness.reduce import selection
 from oodcast.harness.reduce.left_out import left_out_table
+from oodcast.harness.reduce.pick import UNFINISHED
 from oodcast.harness.report.estimator_views import interval_text
 from oodcast.harness.report.selection_views import decided_notes
 from oodcast.harness.report.view import (
     counted,
     counts_line,
     described,
+    is_trained_here,
     listed,
     overlap_note,
     partial_note,
@@ -25,6 +27,11 @@ from oodcast.harness.store.results import Results
 
 MOST_ITEMS = 6
 FEW_TARGETS = 5
+SUPPORT = {
+    "yes": "and the labelled targets bear that rule out",
+    "no": "but the labelled targets speak against that rule",
+    "cannot tell": "but this run cannot show whether that rule works",
+}
 
 
 class Answer(NamedTuple):
@@ -61,6 +68,8 @@ def _what_was_run(tables: Results) -> Iterator[str]:
     values = trials[[*swept_keys(trials), "seed"]].nunique()
     if (values > 1).any() and not tables.benchmark:
         yield f"They differ in {listed(f'{key} ({count:,} values)' for key, count in values[values > 1].items())}."
+    if (trials.groupby("model")["fixed_settings"].nunique() > 1).any():
+        yield "Trials of one model also differ in settings that no sweep varied. The list of trials has those."
     if len(sets):
         kinds = {"synthetic": sets["synthetic"].sum(), "without labels": len(sets) - sets["labelled"].sum()}
         remarks = ", ".join(f"{count} {kind}" for kind, count in kinds.items() if count)
@@ -89,44 +98,84 @@ def _pick(tables: Results, group: pd.DataFrame) -> str:
     rule, cells = selection.default_rule(group), tables.evaluations[tables.evaluations["trial"].isin(group["trial"])]
     if (picked := rule.pick(group)) is None:
         return "No rule can judge them all."
-    name = f"trial {picked['trial']}, {described(tables.trials, picked['trial'])}"
-    if len(group) == 1:
-        sentences = [f"There is only {name}."]
-    elif doubt := selection.doubt(rule, picked, cells):
+    if len(group) > 1 and (doubt := selection.doubt(rule, picked, cells)):
         return f"No pick can be trusted, since there is no validation set and {doubt}."
-    elif rule == selection.VALIDATION:
-        sentences = [f"Use {name}.", f"It has the best validation accuracy of {len(group):,} trials."]
+    trials, name = tables.trials, f"trial {picked['trial']}, {described(tables.trials, picked['trial'])}"
+    finals = list(trials["trial"][(trials["parent"] == picked["trial"]) & trials["trained"]])
+    waiting = (trials["status"].isin(UNFINISHED) & ~trials["trained"] & trials["model"].isin(group["model"])).sum()
+    verdict = "" if rule == selection.VALIDATION else _verdict(tables, picked["model"])
+    if finals:
+        sentences = [f"Use trial {finals[0]}, the final net that followed from the pick. The pick is {name}."]
+    elif len(group) == 1:
+        sentences = [f"There is only {name}."]
     else:
-        sentences = [f"Use {name}.", f"It has the lowest training loss of {len(group):,} variance-preserving trials."]
+        sentences = [f"The best guess is {name}." if waiting or verdict == "no" else f"Use {name}."]
     if rule == selection.VALIDATION:
         sentences.append(_validation(picked, group))
+    elif len(group) > 1:
+        sentences.append(f"It has the lowest training loss of {len(group):,} trials, {SUPPORT[verdict]}.")
     if len(labelled := cells.dropna(subset="accuracy")):
-        own, best = (
-            labelled["accuracy"][labelled["trial"] == picked["trial"]],
-            labelled.groupby("target")["accuracy"].max(),
-        )
-        rival = f", where the best trial for each target has {percent(best.mean())}%" if len(group) > 1 else ""
-        sentences.append(f"On the labelled targets it has {percent(own.mean())}% on average{rival}.")
-    followers = tables.trials["trial"][(tables.trials["parent"] == picked["trial"]) & tables.trials["trained"]]
-    return " ".join([*sentences, *(f"Its final net, the one to deploy, is trial {each}." for each in followers)])
+        own = labelled["accuracy"][labelled["trial"] == picked["trial"]].mean()
+        best = labelled.groupby("target")["accuracy"].max().mean()
+        rival = f", where the best trial for each target has {percent(best)}%" if len(group) > 1 else ""
+        sentences.append(f"On the labelled targets it has {percent(own)}% on average{rival}.")
+    if waiting:
+        sentences.append(f"The pick may change, since {waiting:,} more have not finished.")
+    return " ".join(sentences)
 
 
 def _validation(picked: pd.Series, group: pd.DataFrame) -> str:
     accuracy, images = picked["validation_accuracy"], int(picked["validation_images"])
+    best = f", the best of {len(group):,} trials," if len(group) > 1 else ""
+    found = f"Its validation accuracy{best} is {percent(accuracy)}%"
     if not images:
-        return f"Its validation accuracy is {percent(accuracy)}%."
+        return f"{found}."
     ends = binomtest(round(accuracy * images), images).proportion_ci(method="wilson")
     close = int((group["validation_accuracy"] >= ends.low).sum()) - 1
-    found = f"It has {percent(accuracy)}% on {images:,} validation images (95% interval {interval_text(*ends)})"
-    return found + (f", and that interval also holds {counted(close, 'other trial')}." if close else ".")
+    found += f" on {images:,} images (95% interval {interval_text(*ends)})."
+    return found + f" Within that interval {'is' if close == 1 else 'are'} {counted(close, 'other trial')}." * bool(
+        close
+    )
+
+
+def _picks_by(tables: Results, model: str, rule: selection.Rule) -> pd.DataFrame:
+    rows = tables.selection.dropna(subset="regret")
+    return rows[(rows["model"] == model) & (rows["rule"] == rule.name)]
+
+
+def _verdict(tables: Results, model: str) -> str:
+    """Whether the labelled targets bear out picking this model's trials by their training loss."""
+    picks = _picks_by(tables, model, selection.TRAINING_LOSS)
+    if not len(picks) or picks["trials"].min() < selection.FEWEST_FOR_A_VETO:
+        return "cannot tell"
+    reversed_somewhere = (tables.alignment["spearman_finite"][tables.alignment["model"] == model] < 0).any()
+    return "no" if reversed_somewhere or picks["regret"].mean() > selection.MOST_REGRET else "yes"
 
 
 def _training_loss(tables: Results) -> Iterator[str]:
-    for model, rows in tables.alignment.dropna(subset="spearman").groupby("model", sort=False):
-        low, high = rows["spearman"].min(), rows["spearman"].max()
-        span = f"{low:.2f}" if len(rows) == 1 else f"from {low:.2f} to {high:.2f}, by target"
-        correlation = f"The rank correlation of its training loss with its target loss is {span}."
-        yield f"{selection.evidence(tables.selection, str(model)) or f'For {model}:'} {correlation}"
+    aligned = tables.alignment.dropna(subset="spearman_finite")
+    for model, rows in aligned.groupby("model", sort=False) if is_trained_here(tables) else []:
+        picks, rival = (_picks_by(tables, model, rule) for rule in (selection.TRAINING_LOSS, selection.VALIDATION))
+        verdict = _verdict(tables, model)
+        if verdict == "cannot tell":
+            verdict = f"{(rows['trials'] - rows['diverged']).min()} trials are too few to tell"
+        sentences = [f"For {model}: {verdict}."]
+        if len(picks):
+            other = f", and by validation accuracy {percent(rival['regret'].mean())}" if len(rival) else ""
+            sentences.append(f"Picking by it loses {percent(picks['regret'].mean())} points on average{other}.")
+        better = rows["spearman_better_half"].dropna()
+        sentences.append(
+            f"Its rank correlation with the loss on a target is {_span(rows['spearman_finite'])}"
+            + (f", and {_span(better)} among the better half of the trials." if len(better) else ".")
+        )
+        if len(picks) and (doubt := picks["note"].max()):
+            sentences.append(f"Do not pick {model} by training loss without labelled targets: {doubt}.")
+        yield " ".join(sentences)
+
+
+def _span(values: pd.Series) -> str:
+    low, high = f"{values.min():.2f}", f"{values.max():.2f}"
+    return low if low == high else f"{low} to {high}"
 
 
 def _estimator(tables: Results) -> Iterator[str]:
@@ -152,6 +201,9 @@ def _estimator(tables: Results) -> Iterator[str]:
         second = ranked.iloc[1]
         verdict = "One cell cannot show a lead" if math.isnan(second.behind_low) else "Its lead is beyond the noise"
         yield f"{verdict}: the next, {second.estimator}, is {percent(second.behind)} points behind."
+    if tables.benchmark and best.developed_on_test and len(fair := ranked[~ranked["developed_on_test"].astype(bool)]):
+        other = fair.iloc[0]
+        yield f"The best that was not developed on them is {other.estimator}, at {percent(other.mae)} points."
     targets = cells["target"].nunique()
     yield f"This rests on {counted(cells['trial'].nunique(), 'trial')} and {counted(targets, 'target')}." + (
         " So few targets say little about another kind of shift." * (targets < FEW_TARGETS)
@@ -163,7 +215,7 @@ def _cautions(tables: Results) -> Iterator[str]:
     reasons = left_out_table(tables).groupby(["left_out_of", "reason"], sort=False)["trial"].unique()
     yield from _some(
         [
-            f"{counted(len(trials), 'trial')} left out of {statistics}: {reason} ({listed(trials, 2)})."
+            f"{counted(len(trials), 'trial')} left out of {statistics} ({listed(trials, 2)}). The reason: {reason}."
             for (statistics, reason), trials in reasons.items()
         ]
     )

@@ -17,7 +17,7 @@ from oodcast.harness.report.figures import figures
 from oodcast.harness.report.page_tables import choices, listings, view_facts
 from oodcast.harness.report.selection_figures import loss_curve
 from oodcast.harness.report.views import MAIN_VIEWS, VIEWS
-from oodcast.harness.spec.settings import TrainConfig
+from oodcast.harness.spec.summaries import ESTIMATORS
 from oodcast.harness.store.files import write_bytes
 from oodcast.harness.store.results import Results
 
@@ -58,13 +58,10 @@ def _figure_facts(figure: Figure) -> dict[str, Any]:
     }
 
 
-def _recipe(tables: Results) -> dict[str, Any]:
-    """The sweep's own settings of the training, less the options that are off. A merge has no single recipe."""
-    if " + " in tables.name:
-        return {}
-    recipe, defaults = tables.config.get("train", {}), vars(TrainConfig())
-    basics = ("epochs", "batch_size", "optimizer", "lr", "weight_decay")
-    return {f"train.{key}": value for key, value in recipe.items() if key in basics or value != defaults.get(key)}
+def _plain_names(tables: Results) -> list[str]:
+    """The run's estimators without their variants, and then the variants."""
+    parts = [str(name).split("+") for name in tables.estimators["family"]]
+    return [first for first, *_ in parts] + [f"NAME+{variant}" for _, *variants in parts for variant in variants]
 
 
 def render_page(tables: Results, *, in_run: bool) -> str:
@@ -82,7 +79,6 @@ def render_page(tables: Results, *, in_run: bool) -> str:
         "figures": {name: _figure_facts(figure) for name, figure in drawn.items()},
         "forms": {name: listing.forms for name, listing in lists.items()},
         "curve": loss_curve() | {"config": SCREEN["bars"].config()},
-        "recipe": _recipe(tables),
         "hasWeights": tables.config.get("store", {}).get("weights", False),
         "inRun": in_run,
     }
@@ -93,6 +89,7 @@ def render_page(tables: Results, *, in_run: bool) -> str:
         name=tables.name,
         answers=answers(tables),
         choices=choices(tables),
+        meanings={name: ESTIMATORS[name] for name in _plain_names(tables) if name in ESTIMATORS},
         views=views,
         figures=drawn,
         lists=lists,

@@ -7,7 +7,7 @@ import pandas as pd
 from oodcast.harness.reduce.left_out import left_out_table
 from oodcast.harness.report.estimator_views import label
 from oodcast.harness.report.text import csv_parts, latex_parts
-from oodcast.harness.report.view import CHECKPOINT, View, file_names, settings_text, swept_keys
+from oodcast.harness.report.view import CHECKPOINT, View, file_names, is_trained_here, settings_text, swept_keys
 from oodcast.harness.store.results import Results
 
 COLUMN_KINDS = {
@@ -57,14 +57,18 @@ def listings(tables: Results) -> dict[str, Listing]:
     trials, evaluations = tables.trials, tables.evaluations
     if CHECKPOINT in trials:
         trials = trials.assign(**{CHECKPOINT: file_names(trials[CHECKPOINT])})
-    figures = ["train_loss", "validation_accuracy", "target_accuracy", "train_accuracy", "steps", "train_seconds"]
+    figures = ["validation_accuracy", "target_accuracy", "train_loss", "train_accuracy", "steps", "train_seconds"]
+    if not is_trained_here(tables):
+        figures = figures[:2]
     trials = trials.assign(target_accuracy=trials["trial"].map(evaluations.groupby("trial")["accuracy"].mean()))
-    trials = trials[["trial", "model", "status", *swept_keys(trials), "seed", *figures]]
+    trials = trials[
+        ["trial", "model", "status", *figures[:2], *swept_keys(trials), "seed", *figures[2:], "fixed_settings"]
+    ]
     estimates = tables.estimates[tables.estimates["target"].isin(evaluations["target"].unique())]
     estimates = estimates.assign(error=estimates["predicted"] - estimates["true"])
     estimates = estimates[["trial", "model", "target", "estimator", "predicted", "true", "error", "note", "doubt"]]
     left_out = left_out_table(tables)
-    left_out.insert(2, "settings", left_out["trial"].map(settings_text(tables.trials)))
+    left_out["settings"] = left_out["trial"].map(settings_text(tables.trials))
     left_out = left_out.loc[:, (left_out != "").any() | left_out.empty]
     percents = ["predicted", "true", "accuracy", "balanced_accuracy", *(name for name in figures if "accuracy" in name)]
     forms = {"trial": "trial", "error": "signed"} | dict.fromkeys(percents, "percent")

@@ -44,7 +44,7 @@ def losses(tables: Results) -> Figure:
     position = {"x": log_axis("train_loss", "training loss"), "y": log_axis("loss", "target loss")}
     tooltip = tips("trial", "model", "target", "settings", train_loss=".4~g", loss=".4~g", accuracy=".1%")
     points = {"mark": "point", "encoding": position | colours(cells["model"], legend=None) | {"tooltip": tooltip}}
-    ring = {"type": "point", "filled": False, "color": "#c00", "size": 170}
+    ring = {"type": "point", "filled": False, "color": "#c00", "style": "ring"}
     rings = {"transform": [{"filter": "datum.marked"}], "mark": ring, "encoding": position | {"tooltip": tooltip}}
     caption = "A point is a trial that did not diverge. Where the points rise, training loss can pick the net."
     return Figure(

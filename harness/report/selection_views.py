@@ -7,8 +7,17 @@ import pandas as pd
 
 from oodcast.harness.reduce.correlations import MOST_TRIALS, STATISTICS
 from oodcast.harness.reduce.norms import NORMS
-from oodcast.harness.reduce.selection import FEWEST_FOR_A_VETO
-from oodcast.harness.report.view import View, listed, number, overlap_note, partial_note, percent, settings_text
+from oodcast.harness.reduce.selection import FEWEST_FOR_A_VETO, TRAINING_LOSS
+from oodcast.harness.report.view import (
+    View,
+    is_trained_here,
+    listed,
+    number,
+    overlap_note,
+    partial_note,
+    percent,
+    settings_text,
+)
 from oodcast.harness.store.results import Results
 
 NAMES = ["Pearson", "Spearman", "w. Kendall"]
@@ -41,9 +50,11 @@ def alignment_view(tables: Results) -> View:
     ]
     notes = ["Regret: the best trial's accuracy less that of the trial with the lowest training loss, in points."]
     for note, group in frame[frame["note"] != ""].groupby("note", sort=False):
-        notes.append(f"{', '.join(group['model'].unique())}: {note}.")
+        notes.append(f"For {', '.join(group['model'].unique())}, {note}.")
+    if frame["diverged"].any():
+        notes.append("Diverged trials rank last, which raises Spearman and Kendall. Pearson leaves them out.")
     notes += decided_notes(tables)
-    reversed_rows = frame[(frame["spearman"] < 0) & (frame["trials"] >= FEWEST_FOR_A_VETO)]
+    reversed_rows = frame[(frame["spearman_finite"] < 0) & (frame["trials"] >= FEWEST_FOR_A_VETO)]
     for model, group in reversed_rows.groupby("model", sort=False):
         notes.append(f"Do not pick {model} by training loss for {', '.join(group['target'])}: it ranks the wrong way.")
     if pruned := int((tables.trials["status"] == "pruned").sum()):
@@ -118,6 +129,8 @@ def _doubts(frame: pd.DataFrame) -> list[str]:
 
 def selection_view(tables: Results) -> View:
     frame = tables.selection.dropna(subset="regret")
+    if not is_trained_here(tables):
+        frame = frame[frame["rule"] != TRAINING_LOSS.name]
     means = frame.groupby(["model", "rule"], sort=False).agg(
         accuracy=("accuracy", "mean"),
         regret=("regret", "mean"),
@@ -140,7 +153,7 @@ def selection_view(tables: Results) -> View:
         "Means over the labelled targets. Regret is the accuracy lost against the best trial on each target.",
         *_doubts(frame),
     ]
-    return View("The trial that each rule picks, in points", header, rows, notes, labels=4)
+    return View("What each rule picks, and its accuracy in percent", header, rows, notes, labels=4)
 
 
 def final_view(tables: Results) -> View:

@@ -35,6 +35,11 @@ def percent(value: float, sign: str = "") -> str:
     return number(100 * value, f"{sign}.1f")
 
 
+def is_trained_here(tables: Results) -> bool:
+    """Nets that are scored as they are have no training loss, whatever their loss on the images set aside."""
+    return bool((tables.trials["steps"] != 0).any())
+
+
 def swept_keys(trials: pd.DataFrame) -> list[str]:
     return [name for name in trials if "." in name and name != "model.name"]
 

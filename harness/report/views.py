@@ -1,12 +1,11 @@
 """Every table of the report, by the name of its files."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from oodcast.harness.report import estimator_views, paper_views, selection_views
 from oodcast.harness.report.published_view import published_view
-from oodcast.harness.report.view import View
+from oodcast.harness.report.view import View, is_trained_here
 from oodcast.harness.store.results import Results
 
 _MAKERS = {
@@ -31,11 +30,14 @@ _MAKERS = {
     "published": published_view,
 }
 MAIN_VIEWS = ("comparison", "alignment", "final", "leaderboard", "by_scenario", "unlabelled", "published")
+ABOUT_TRAINING = ("comparison", "alignment", "intervals", "severity")
 
 
-def _with_version(make: Callable[[Results], View], tables: Results) -> View:
-    view = make(tables)
+def _view(name: str, tables: Results) -> View:
+    view = _MAKERS[name](tables)
+    if name in ABOUT_TRAINING and not is_trained_here(tables):
+        return replace(view, rows=[])
     return replace(view, notes=[*view.notes, f"On {tables.benchmark}."]) if tables.benchmark else view
 
 
-VIEWS = {name: partial(_with_version, make) for name, make in _MAKERS.items()}
+VIEWS = {name: partial(_view, name) for name in _MAKERS}

@@ -15,8 +15,8 @@ from oodcast.harness.store import hdf5
 
 OPTIONAL_COLUMNS: dict[str, dict[str, Any]] = {
     "trials": {"parent": "", "source": "", "preserving": False, "vp_form": False, "augmented": False}
-    | {"source_name": "", "validation_images": 0, "at_chance": False},
-    "alignment": {"decided_by": "", "pearson_without": np.nan, "spearman_without": np.nan},
+    | {"source_name": "", "validation_images": 0, "at_chance": False, "fixed_settings": ""},
+    "alignment": {"decided_by": ""} | dict.fromkeys(["pearson_without", "spearman_without", "spearman_finite"], np.nan),
     "estimates": {"low": np.nan, "high": np.nan, "doubt": "", "meta_error": np.nan}
     | dict.fromkeys(["scenario", "kind", "source", "part"], ""),
     "estimators": {"extra": "", "citation": "", "developed_on_test": False, "new": False},

@@ -7,7 +7,8 @@ import shutil
 
 import pytest
 
-from oodcast import pick
+from oodcast import load_results, pick
+from oodcast.harness.report.anonymous import anonymised
 from oodcast.harness.spec.settings import ClusterConfig
 from oodcast.harness.status.launches import claim, launches
 from oodcast.harness.store.run import Run
@@ -130,5 +131,7 @@ def test_checkpoints_go_by_their_files_in_pick_the_tables_and_wandb(finished, se
     oodcast("run", TINY, files, *data, "train.epochs=0", "allow_weak=true", "estimators=[ac]", "--out", out)
     assert re.search(r"It is mlp with (early|late)/best.pth\.", oodcast("pick", out).stdout)
     assert set(table(out, "estimates")["checkpoint"]) == {"early/best.pth", "late/best.pth"}
+    assert anonymised(load_results(out)).trials["model.checkpoint"].tolist() == ["1-best.pth", "2-best.pth"]
+    assert "Can training loss pick" not in (out / "report.html").read_text()
     oodcast("publish", out, env=service.environment | {"WANDB_MODE": "online"})
     assert "/best.pth" in service.sent("upsertView")[0]["spec"]

@@ -11,7 +11,9 @@ from playwright.sync_api import expect
 
 from oodcast import load_results, pick
 from oodcast.harness.reduce.alignment import alignment_table
+from oodcast.harness.reduce.left_out import left_out_table
 from oodcast.harness.reduce.run import with_statistics
+from oodcast.harness.report.answers import answers
 from oodcast.harness.report.files import report_files
 from oodcast.harness.report.page import render_page
 from tests.helpers import TINY, oodcast, table
@@ -55,12 +57,33 @@ def open_tables(page, tables, folder):
 
 
 def test_it_opens_with_the_answers_that_the_commands_and_tables_give(run, report):
-    answers, best = report.inner_text("#answers"), table(run, "leaderboard").iloc[0]
-    assert "20 trials: 16 done, 4 diverged" in answers
-    assert f"Use trial {pick(run).name}" in answers
-    assert f"{best.estimator} estimates accuracy best: it is off by {100 * best.mae:.1f} points" in answers
+    text, best = report.inner_text("#answers"), table(run, "leaderboard").iloc[0]
+    assert "20 trials: 16 done, 4 diverged" in text
+    assert f"Use trial {pick(run).name}" in text
+    assert f"{best.estimator} estimates accuracy best: it is off by {100 * best.mae:.1f} points" in text
     for link in report.locator("nav a, #answers section > a").all():
         assert report.locator(link.get_attribute("href")).count() == 1
+
+
+def test_the_answer_on_training_loss_is_not_flattered_by_diverged_trials(run):
+    tables = load_results(run)
+    cells = tables.evaluations.query("model == 'mlp'").dropna(subset="loss").groupby("target")
+    spearman = cells.apply(lambda own: own["train_loss"].corr(own["loss"], "spearman"))
+    assert spearman.min() < tables.alignment.query("model == 'mlp'")["spearman"].min()
+    assert f"is {spearman.min():.2f} to {spearman.max():.2f}" in answers(tables)[2].paragraphs[0]
+    assert answers(repeated(tables, "trial", 2))[2].paragraphs[0].startswith("For mlp: no.")
+
+
+def test_every_trial_is_in_the_leaderboard_or_has_a_reason(run):
+    tables = load_results(run)
+    plain = tables.trials["model"] == "mlp"
+    tables = tables.replaced(
+        trials=tables.trials.assign(validation_accuracy=tables.trials["validation_accuracy"].where(plain)),
+        estimates=tables.estimates.query("model == 'mlp'"),
+    )
+    left_out = left_out_table(tables)
+    assert set(left_out["trial"]) == set(tables.trials["trial"]) - set(tables.estimates.query("ranked")["trial"])
+    assert left_out["reason"].str.contains("no validation set").sum() == 8
 
 
 def test_a_point_leads_to_its_trial(run, report):
@@ -79,6 +102,7 @@ def test_a_point_leads_to_its_trial(run, report):
     assert list(map(float, found)) == pytest.approx(norms.tolist(), rel=1e-3)
     facts = dict(zip(*(dialog.locator(tag).all_inner_texts() for tag in ("dt", "dd")), strict=True))
     assert float(facts["train.lr"]) == results.trials.set_index("trial")["train.lr"][trial]
+    assert "train.epochs=4" in facts["fixed settings"]
     report.keyboard.press("Escape")
     expect(dialog).to_be_hidden()
 
@@ -90,11 +114,11 @@ def test_tables_and_figures_follow_the_filters_together(run, report):
     expect(column(shown(report, "#table-alignment"), 1)).to_have_text(["vp_mlp"])
     cells = table(run, "estimates").query("ranked and model == 'vp_mlp' and target == 'optical_digits'")
     expect(points(shown(report, "#estimates"))).to_have_count(len(cells))
-    expect(shown(report, "#table-leaderboard")).to_contain_text("does not depend on the chosen model or target")
-    errors = (cells["predicted"] - cells["true"]).groupby(cells["estimator"])
+    expect(shown(report, "#table-leaderboard")).to_contain_text("covers every model and target")
+    errors = (100 * (cells["predicted"] - cells["true"])).groupby(cells["estimator"])
     chosen = pd.read_csv(saved(report, "#list-chosen", "CSV"), index_col="estimator")
-    assert chosen["bias"].to_dict() == pytest.approx(errors.mean().to_dict(), abs=1e-6)
-    assert chosen["MAE"].to_dict() == pytest.approx(errors.agg(lambda each: each.abs().mean()).to_dict(), abs=1e-6)
+    assert chosen["bias"].to_dict() == pytest.approx(errors.mean().to_dict(), abs=1e-4)
+    assert chosen["MAE"].to_dict() == pytest.approx(errors.agg(lambda each: each.abs().mean()).to_dict(), abs=1e-4)
     report.select_option("select[name=estimator]", "cot")
     expect(column(shown(report, "#table-leaderboard"), 1)).to_have_text(["cot"])
     expect(points(shown(report, "#errors"))).to_have_count(1)

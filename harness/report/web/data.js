@@ -30,12 +30,14 @@ function blockOf(name) {
 // A float32 has seven digits, and any more would be noise.
 const rounded = (value, digits = 7) => Number(value.toPrecision(Number.isInteger(value) ? 7 : digits));
 
-function save(name, address) {
-  Object.assign(document.createElement("a"), { href: address, download: name }).click();
+// The file's name says what was chosen in the filters.
+function save(name, suffix, address) {
+  const download = `${[name, ...chosen.map(([, each]) => each)].join("-")}.${suffix}`;
+  Object.assign(document.createElement("a"), { href: address, download }).click();
 }
 
-function saveLines(name, lines) {
-  save(name, URL.createObjectURL(new Blob([lines.join("\n") + "\n"])));
+function saveLines(name, suffix, lines) {
+  save(name, suffix, URL.createObjectURL(new Blob([lines.join("\n") + "\n"])));
 }
 
 function onSave(part, action) {

@@ -69,7 +69,7 @@ for (const part of figureParts) {
   unmarked?.addEventListener("change", () => outdate([part]));
   onSave(part, async (suffix) => {
     await refresh(part);
-    if (views.has(holder)) save(`${name}.${suffix}`, await views.get(holder).toImageURL(suffix, suffix === "png" ? 3 : 1));
+    if (views.has(holder)) save(name, suffix, await views.get(holder).toImageURL(suffix, suffix === "png" ? 3 : 1));
   });
 }
 

@@ -45,7 +45,7 @@ function showScope(part, kinds) {
   const ignored = chosen.map(([kind]) => kind).filter((kind) => kind !== "estimator" && !kinds.includes(kind));
   const scope = part.querySelector(".scope");
   scope.hidden = !ignored.length;
-  scope.textContent = `This does not depend on the chosen ${ignored.join(" or ")}.`;
+  scope.textContent = `This covers every ${ignored.join(" and ")}, not only the chosen one.`;
 }
 
 filters.addEventListener("change", () => {

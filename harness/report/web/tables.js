@@ -41,14 +41,17 @@ for (const part of document.querySelectorAll("[data-view]")) {
     await refresh(part);
     const { head, rows, tail } = facts[suffix];
     const shown = table.rows({ search: "applied", order: "applied" }).indexes().toArray();
-    saveLines(`${part.dataset.view}.${suffix}`, [...head, ...shown.map((row) => rows[row]), ...tail]);
+    saveLines(part.dataset.view, suffix, [...head, ...shown.map((row) => rows[row]), ...tail]);
   });
 }
 
+// Halves round to even, as they do in the page's own text.
+const TENTHS = { minimumFractionDigits: 1, maximumFractionDigits: 1, roundingMode: "halfEven", useGrouping: false };
+const inPercent = new Intl.NumberFormat("en", TENTHS);
 const FORMS = {
   trial: (id) => `<a class="trial" href="#trial-${id}">${id}</a>`,
-  percent: (value) => (100 * value).toFixed(1),
-  signed: (value) => (value > 0 ? "+" : "") + (100 * value).toFixed(1),
+  percent: (value) => inPercent.format(100 * rounded(value)),
+  signed: (value) => (value > 0 ? "+" : "") + FORMS.percent(value),
 };
 
 // The result is markup, in which a user's text is escaped.
@@ -116,9 +119,12 @@ for (const part of document.querySelectorAll("[data-list]")) {
   onSave(part, async () => {
     await refresh(part);
     const escaped = new Map(Object.entries(block.escaped));
-    const field = (value) => (typeof value === "number" ? rounded(value) : (escaped.get(value) ?? value ?? ""));
+    const field = (row, name) => {
+      if (typeof row[name] === "number") return rounded(row[name] * (forms[name] ? 100 : 1));
+      return escaped.get(row[name]) ?? row[name] ?? "";
+    };
     const names = block.columns.map((column) => column.name);
     const rows = table.rows({ search: "applied", order: "applied" }).data().toArray();
-    saveLines(`${name}.csv`, [names.join(","), ...rows.map((row) => names.map((each) => field(row[each])).join(","))]);
+    saveLines(name, "csv", [names.join(","), ...rows.map((row) => names.map((each) => field(row, each)).join(","))]);
   });
 }

@@ -10,9 +10,8 @@ function weightsOf(trial) {
 
 function showFacts(trial) {
   const own = Object.entries(trial).filter(([name, value]) => name !== "trial" && value !== null && value !== "");
-  const shared = Object.entries(FACTS.recipe).filter(([name]) => !own.some(([each]) => each === name));
-  const isSetting = ([name]) => name.includes(".") || ["model", "status", "seed"].includes(name);
-  const facts = [...own.filter(isSetting), ...shared, ...own.filter((each) => !isSetting(each))];
+  const isSetting = ([name]) => name.includes(".") || ["model", "status", "seed", "fixed_settings"].includes(name);
+  const facts = [...own.filter(isSetting), ...own.filter((each) => !isSetting(each))];
   dialog.querySelector("h2").textContent = `Trial ${trial.trial}`;
   dialog.querySelector("dl").innerHTML = [...facts, ["weights", weightsOf(trial)]]
     .map(([name, value]) => {

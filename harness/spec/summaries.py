@@ -1,4 +1,4 @@
-"""A line on each built-in estimator, model and data set, for `oodcast list`. Reading them loads no library."""
+"""A line on each built-in estimator, model and data set, for `oodcast list` and the report."""
 
 ESTIMATORS = {
     "source_accuracy": "The validation accuracy, whatever the target: the floor to beat",
