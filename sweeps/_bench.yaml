@@ -26,12 +26,6 @@ search:
     vit_tiny:
       model: vit_tiny_patch16_224.augreg_in21k_ft_in1k
       train.lr: 0.0002
-    resnet50 probe:
-      model: resnet50.a1_in1k
-      train: &probe {freeze_backbone: true, steps: 1000, batch_size: 128, lr: 0.003, shift: 0, hflip: false}
-    dinov2_small probe:
-      model: vit_small_patch14_dinov2.lvd142m
-      train: *probe
 # `oodcast bench --build` adds the estimators that read logits alone, from the logits as it stores them.
 estimators:
   [hess_grad, hess_grad_unit, fid, dispersion, gdscore, atc_dist, witness, witness_scratch, invariance, projnorm]

@@ -1,6 +1,7 @@
 # White blood cells from the BCCD set to those from two other laboratories.
 defaults:
   - _bench.yaml
+  - _bench_probes.yaml
   - _bench_unknown.yaml
 
 data:

@@ -1,6 +1,7 @@
 # PACS's cartoons to its other styles.
 defaults:
   - _bench.yaml
+  - _bench_probes.yaml
   - _bench_64.yaml
 
 data:

@@ -1,7 +1,7 @@
 # CIFAR-10 to STL-10.
 defaults:
   - _bench.yaml
-  - _bench_64.yaml
+  - _bench_probes.yaml
   - _bench_unknown.yaml
 
 data:
@@ -12,5 +12,5 @@ data:
   validation: 0.2
 train:
   epochs: 3
-  shift: 4
+  shift: 8
   hflip: true

@@ -1,6 +1,7 @@
 # Photos of 81 groceries, to photos from other visits to shops.
 defaults:
   - _bench.yaml
+  - _bench_probes.yaml
   - _bench_unknown.yaml
 
 data:

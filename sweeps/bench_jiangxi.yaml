@@ -1,6 +1,7 @@
 # White blood cells from one laboratory to those from two others.
 defaults:
   - _bench.yaml
+  - _bench_probes.yaml
 
 data:
   kind: blood

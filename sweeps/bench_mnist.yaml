@@ -1,6 +1,7 @@
 # MNIST to other digits.
 defaults:
   - _bench.yaml
+  - _bench_probes.yaml
   - _bench_64.yaml
   - _bench_unknown.yaml
 

@@ -1,6 +1,7 @@
 # Monocrystalline solar cells to polycrystalline ones.
 defaults:
   - _bench.yaml
+  - _bench_probes.yaml
 
 data:
   kind: solar

@@ -1,6 +1,7 @@
 # Objects on a turntable, to other objects of the same kinds.
 defaults:
   - _bench.yaml
+  - _bench_probes.yaml
   - _bench_64.yaml
   - _bench_unknown.yaml
 

@@ -1,6 +1,7 @@
 # PACS's photos to its other styles.
 defaults:
   - _bench.yaml
+  - _bench_probes.yaml
   - _bench_64.yaml
   - _bench_unknown.yaml
 

@@ -1,6 +1,7 @@
 # Polycrystalline solar cells to monocrystalline ones.
 defaults:
   - _bench.yaml
+  - _bench_probes.yaml
 
 data:
   kind: solar

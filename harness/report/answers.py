@@ -162,10 +162,12 @@ def _training_loss(tables: Results) -> Iterator[str]:
         sentences = [f"For {model}: {verdict}."]
         if len(picks):
             other = f", and by validation accuracy {percent(rival['regret'].mean())}" if len(rival) else ""
-            sentences.append(f"Picking by it loses {percent(picks['regret'].mean())} points on average{other}.")
+            sentences.append(
+                f"Picking by training loss loses {percent(picks['regret'].mean())} points on average{other}."
+            )
         better = rows["spearman_better_half"].dropna()
         sentences.append(
-            f"Its rank correlation with the loss on a target is {_span(rows['spearman_finite'])}"
+            f"The rank correlation of training and target loss is {_span(rows['spearman_finite'])}"
             + (f", and {_span(better)} among the better half of the trials." if len(better) else ".")
         )
         if len(picks) and (doubt := picks["note"].max()):

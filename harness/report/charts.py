@@ -41,7 +41,7 @@ class Layout:
             "axis": fonts | lines | {"labelLimit": self.label_width},
             "header": fonts | {"labelFontWeight": "bold", "title": None, "labelLimit": self.width, "labelPadding": 4},
             "legend": fonts | legend | {"labelLimit": self.label_width, "gradientLength": self.width},
-            "style": {"ring": {"size": 1.4 * self.font**2}},
+            "style": {"ring": {"size": 1.4 * self.font**2, "strokeWidth": self.font / 8}},
             "circle": {"size": self.font**2 / 4},
             "point": {"size": self.font**2 / 2, "filled": True},
         }

@@ -70,7 +70,7 @@ def test_it_was_built_from_todays_sweeps_and_estimators(shipped):
             *(plan.config.model, plan.config.train, plan.config.search, plan.config.meta),
         )
     rows = {row.estimator.name: row.estimator for row in shipped.rows}
-    assert set(BUILT_IN) - set(rows) == {"invariance", "projnorm"}, "docs/bench.md names the missing rows"
+    assert set(BUILT_IN) <= set(rows)
     for info in rows.values():
         assert describe(info.reference, info.options).version == info.version, f"{info.name} needs a rebuild"
 

@@ -27,7 +27,7 @@ from oodcast.harness.store.rows import Cell, Row, cell_of
 from oodcast.harness.store.run import Run
 from oodcast.harness.store.scores import Stored
 
-VERSION = 1
+VERSION = 2
 """Raise it when the sweeps change."""
 SWEEPS = [
     f"bench_{source}"

@@ -10,9 +10,9 @@ from oodcast.harness.api.estimate.answers import Judged
 
 CONFUSIONS = 10
 TYPICAL_ERRORS = {
-    "witness": {"recall": 0.054, "precision": 0.095, "share": 0.036, "balanced_accuracy": 0.026},
-    "witness_scratch": {"recall": 0.09, "precision": 0.153, "share": 0.057, "balanced_accuracy": 0.059},
-    "recentred": {"recall": 0.093, "precision": 0.178, "share": 0.056, "balanced_accuracy": 0.062},
+    "witness": {"recall": 0.056, "precision": 0.098, "share": 0.035, "balanced_accuracy": 0.028},
+    "witness_scratch": {"recall": 0.09, "precision": 0.153, "share": 0.056, "balanced_accuracy": 0.06},
+    "recentred": {"recall": 0.091, "precision": 0.177, "share": 0.056, "balanced_accuracy": 0.061},
 }
 """Mean absolute errors without labels on the benchmark's natural shifts, from `python -m benchmarks.labels`."""
 
