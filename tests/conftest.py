@@ -40,6 +40,16 @@ def data_root():
     return Path(os.environ["OODCAST_DATA"])
 
 
+@pytest.fixture(scope="module")
+def backbone(tmp_path_factory):
+    """A tiny net in a folder, in place of the witnesses' pretrained ones."""
+    import timm  # It must see the environment above.
+
+    folder = tmp_path_factory.mktemp("backbone")
+    timm.models._hub.save_for_hf(timm.create_model("test_resnet"), folder, safe_serialization=True)
+    return f"local-dir:{folder}"
+
+
 @pytest.fixture
 def page():
     """An offline Chromium page. It must log nothing, request nothing, and take no name for markup."""

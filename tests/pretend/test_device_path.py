@@ -6,7 +6,6 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
-import timm
 import torch
 
 from oodcast.estimators.registry import BUILT_IN
@@ -31,13 +30,6 @@ class Copied(Estimator):
 def call():
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         yield lambda *arguments: pool.submit(call_in, "tests.pretend.work", *arguments).result()
-
-
-@pytest.fixture(scope="module")
-def backbone(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("backbone")
-    timm.models._hub.save_for_hf(timm.create_model("test_resnet"), folder, safe_serialization=True)
-    return f"local-dir:{folder}"
 
 
 @pytest.fixture(scope="module")

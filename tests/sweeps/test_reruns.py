@@ -97,7 +97,7 @@ def test_jobs_run_the_code_as_it_was_when_they_were_submitted(tmp_path):
     command = start("run", TINY, f"model={net}:Net", "--out", tmp_path / "out")
     wait_until((tmp_path / "out" / "plan.json").exists)
     net.write_text("raise SystemExit('edited')")
-    assert "1 trials: 1 done" in command.communicate()[0]
+    assert "1 trial: 1 done" in command.communicate()[0]
 
 
 def test_cancel_ends_a_local_run(tmp_path):

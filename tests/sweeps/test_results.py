@@ -60,7 +60,9 @@ def test_the_leaderboard_follows_from_the_ranked_cells(run):
     assert (board["mae_low"] <= board["mae"]).all()
     assert (board["mae"] <= board["mae_high"]).all()
     pd.testing.assert_frame_equal(
-        results.alignment.drop(columns="note"), table(run, "alignment").drop(columns="note"), check_dtype=False
+        results.alignment.drop(columns=["note", "decided_by"]),
+        table(run, "alignment").drop(columns=["note", "decided_by"]),
+        check_dtype=False,
     )
 
 

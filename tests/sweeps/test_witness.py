@@ -12,13 +12,6 @@ pytestmark = pytest.mark.xdist_group("witness sweep")
 
 
 @pytest.fixture(scope="module")
-def backbone(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("backbone")
-    timm.models._hub.save_for_hf(timm.create_model("test_resnet"), folder, safe_serialization=True)
-    return f"local-dir:{folder}"
-
-
-@pytest.fixture(scope="module")
 def run(tmp_path_factory, backbone):
     out = tmp_path_factory.mktemp("witness")
     options = [f"options.witness.backbone={backbone}", "options.witness.steps=30", "data.targets=[mnist_5k:test]"]
